@@ -89,14 +89,26 @@ def energy_and_slope(rows: np.ndarray, i: int, t: float, p: float) -> tuple[floa
         power = math.log(rows[i + 1, ENERGY] / rows[i, ENERGY]) / width
         energy = rows[i, ENERGY] * math.exp(power * t)
         return energy, power * energy / p
-    return rows[i, ENERGY] + (start - bend) * (p - rows[i, P]) + bend * t * p, start + bend * t
+    return rows[i, ENERGY] + energy_gain(rows[i, P], start, bend, t, p), start + bend * t
+
+
+@inlined
+def energy_gain(p0: float, slope: float, bend: float, t: float, p: float) -> float:
+    """Return the gain in energy density from `p0` to `p = p0 exp(t)`, if its slope is `slope + bend t`."""
+    return (slope - bend) * (p - p0) + bend * t * p
+
+
+@inlined
+def is_mild(width: float, e0: float, e1: float) -> bool:
+    """Whether one piece can span this width in ln P, between these energy densities."""
+    return not (e1 > _MAX_ENERGY_RATIO * e0 or width > _MAX_LOG_PRESSURE_STEP)
 
 
 @inlined
 def piece_end(rows: np.ndarray, i: int, t: float, energy: float) -> tuple[float, float, float]:
     """Return `(t, pressure, energy density)` at the end of the next piece of cell `i` that is mild enough."""
     end, p, reached = rows[i + 1, LOG_P] - rows[i, LOG_P], rows[i + 1, P], rows[i + 1, ENERGY]
-    while (reached > _MAX_ENERGY_RATIO * energy or end - t > _MAX_LOG_PRESSURE_STEP) and end - t > 1e-12:
+    while not is_mild(end - t, energy, reached) and end - t > 1e-12:
         end = 0.5 * (t + end)
         p = rows[i, P] * math.exp(end)
         reached = energy_and_slope(rows, i, end, p)[0]
@@ -109,11 +121,18 @@ def piece_enthalpy(
 ) -> tuple[float, float]:
     """Return the gain in log-enthalpy h over a piece of cell `i`, and the mean energy density over h."""
     p = math.sqrt(p0 * p1)
-    e = energy_and_slope(rows, i, 0.5 * (t0 + t1), p)[0]
+    return simpson(t1 - t0, p0, e0, p, energy_and_slope(rows, i, 0.5 * (t0 + t1), p)[0], p1, e1)
+
+
+@inlined
+def simpson(
+    width: float, p0: float, e0: float, p: float, e: float, p1: float, e1: float
+) -> tuple[float, float]:
+    """Return what `piece_enthalpy` does, from the state at the start, the middle and the end."""
     # Simpson's weights times dh/d ln P = P/(e + P), over their common denominator.
     w0, w, w1 = p0 * (e + p) * (e1 + p1), 4.0 * p * (e0 + p0) * (e1 + p1), p1 * (e0 + p0) * (e + p)
     total = w0 + w + w1
-    return (t1 - t0) * total / (6.0 * (e0 + p0) * (e + p) * (e1 + p1)), (w0 * e0 + w * e + w1 * e1) / total
+    return width * total / (6.0 * (e0 + p0) * (e + p) * (e1 + p1)), (w0 * e0 + w * e + w1 * e1) / total
 
 
 @inlined

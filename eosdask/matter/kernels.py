@@ -13,36 +13,55 @@ from eosdask.matter.cells import (
     Matter,
     P,
     cell_enthalpy,
-    energy_and_slope,
+    energy_gain,
+    is_mild,
     load_rows,
     set_row,
+    simpson,
     state_in_cell,
 )
 
 
 @kernel
 def integrate_sound_speed(matter: Matter, rows: np.ndarray, energy: np.ndarray, enthalpy: np.ndarray) -> None:
-    """Fill in the energy density and the log-enthalpy over the join's, at the nodes above the crust."""
-    join = len(matter.crust) - 1
-    top = join + 1  # one cell at a time: from row `join` to row `top`
-    crust = matter.crust[join]
+    """Fill in the energy density and the log-enthalpy over the join's, at the nodes above the crust.
+
+    Nearly all cells are mild, so each loop over them but the running sums is vectorised.
+    """
+    join, first = matter.crust[-1], 0
+    while matter.pressure[first] <= join[P]:
+        first += 1
+    cells = len(matter.pressure) - first
+    work = np.empty((10, cells + 1))
+    p, log_p, slope, middle_p, width = work[0], work[1], work[2], work[3], work[4]
+    half, whole, low, high, gain = work[5], work[6], work[7], work[8], work[9]
+    for c in range(cells):
+        p[c + 1], log_p[c + 1] = matter.pressure[first + c], matter.log_pressure[first + c]
+    p[0], log_p[0] = join[P], join[LOG_P]
+    for c in range(cells):
+        middle_p[c], width[c] = math.sqrt(p[c] * p[c + 1]), log_p[c + 1] - log_p[c]
     for sample in range(len(energy)):
-        p, e, log_p, slope = crust[P], crust[ENERGY], crust[LOG_P], 1.0 / matter.join_cs2[sample]
-        h = 0.0
-        for node in range(len(matter.pressure)):
-            if matter.pressure[node] <= crust[P]:
-                continue
-            set_row(rows, join, p, e, math.nan, slope, log_p)
-            p, log_p, slope = matter.pressure[node], matter.log_pressure[node], 1.0 / matter.cs2[sample, node]
-            set_row(rows, top, p, math.nan, math.nan, slope, log_p)
-            e = rows[top, ENERGY] = energy_and_slope(rows, join, log_p - rows[join, LOG_P], p)[0]
-            if e < 1e30:
-                h += cell_enthalpy(rows, join)
-            else:
-                e = math.nan
-            energy[sample, node], enthalpy[sample, node] = e, h
-            if node == matter.jump_node[sample]:
-                e += matter.latent_heat[sample]
+        cs2, slope[0] = matter.cs2[sample, first:], 1.0 / matter.join_cs2[sample]
+        for c in range(cells):
+            slope[c + 1] = 1.0 / cs2[c]
+        for c in range(cells):
+            bend = (slope[c + 1] - slope[c]) / width[c]
+            half[c] = energy_gain(p[c], slope[c], bend, 0.5 * width[c], middle_p[c])
+            whole[c] = energy_gain(p[c], slope[c], bend, width[c], p[c + 1])
+        e, h, jump = join[ENERGY], 0.0, matter.jump_node[sample] - first
+        for c in range(cells):
+            low[c], high[c] = e, e + whole[c]
+            e += whole[c] + (matter.latent_heat[sample] if c == jump else 0.0)
+        for c in range(cells):
+            gain[c] = simpson(width[c], p[c], low[c], middle_p[c], low[c] + half[c], p[c + 1], high[c])[0]
+        for c in range(cells):
+            finite = high[c] < 1e30
+            if finite and not is_mild(width[c], low[c], high[c]):
+                set_row(rows, 0, p[c], low[c], math.nan, slope[c], log_p[c])
+                set_row(rows, 1, p[c + 1], high[c], math.nan, slope[c + 1], log_p[c + 1])
+                gain[c] = cell_enthalpy(rows, 0)
+            h += gain[c] if finite else 0.0
+            energy[sample, first + c], enthalpy[sample, first + c] = high[c] if finite else math.nan, h
 
 
 @kernel

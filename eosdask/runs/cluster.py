@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MAX_LOCAL_WORKERS = 1024
+# At Dask's own intervals, the monitors of a driver and two workers take a tenth of a core.
+_QUIET = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "1s",
+}
 
 
 class Local(Settings):
@@ -39,7 +45,7 @@ class Local(Settings):
 
         config: dict[str, Any] = WORKER_DASK_CONFIG | {"distributed.worker.multiprocessing-method": method}
         if not self.dashboard:
-            config |= {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+            config |= _QUIET | {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
         with (
             dask.config.set(config),
             LocalCluster(

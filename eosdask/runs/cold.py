@@ -23,6 +23,7 @@ from eosdask.runs.results import Reporter, carry_out, write_results
 from eosdask.runs.shards import with_census
 from eosdask.runs.store import open_store
 from eosdask.settings import Settings
+from eosdask.stars.family import REFERENCE_MASS
 from eosdask.stars.prune import Cuts, prune_block
 from eosdask.stars.solve import NUMERICS_VERSION, Solver, solve_block
 
@@ -47,7 +48,9 @@ class Pipeline:
 
     def __call__(self, drawn: xr.Dataset) -> xr.Dataset:
         """Return the kept rows of a block, weighed, with the block's census."""
-        kept = keep_passing(extend(drawn, solve_block(drawn, self.solver)), self.cuts)
+        # Below both masses a draw fails the same cuts, whatever its stars are.
+        solved = solve_block(drawn, self.solver, min(self.cuts.max_mass, REFERENCE_MASS))
+        kept = keep_passing(extend(drawn, solved), self.cuts)
         if self.views:
             kept = extend(kept, self.views(kept))
         return extend(kept, weigh_block(kept, self.observations))

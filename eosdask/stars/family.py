@@ -53,6 +53,14 @@ _HIGHEST_ENERGY_MASS2 = 7700.0
 _HIGH_ENTHALPY, _HIGHEST_ENTHALPY = 0.9, 1.3
 
 
+class Aim(NamedTuple):
+    """What is wanted of a sequence. One that cannot reach `needed_mass` may come back empty."""
+
+    min_mass: float
+    tolerance: float
+    needed_mass: float
+
+
 class Workspace(NamedTuple):
     """The arrays that all samples of a block use in turn."""
 
@@ -76,10 +84,10 @@ def workspace(matter: Matter) -> Workspace:
 
 @subroutine
 def solve_family(
-    space: Workspace, grid: np.ndarray, row_count: int, shared_cells: int, min_mass: float, tolerance: float
+    space: Workspace, grid: np.ndarray, row_count: int, shared_cells: int, aim: Aim
 ) -> tuple[int, bool]:
     """Fill `space.stars` for the loaded rows. Return how many, and whether a stable star may be missing."""
-    centres, stars = space.centres, space.stars
+    centres, stars, (min_mass, tolerance, needed_mass) = space.centres, space.stars, aim
     planned = _plan_centres(centres, grid, space.rows, row_count)
     size, cell, start, pending, count, failed = shared_cells, 0, -1, 0, 0, False
     for k in range(planned):
@@ -101,6 +109,8 @@ def solve_family(
         if start >= 0 and (last or stop - pending >= (WIDTH // 2 if late else WIDTH)):
             count, complete = _add_stars(space, pending, stop, count)
             pending, failed = stop, failed or not complete
+            if not failed and _stays_below(stars, count, needed_mass, last):
+                return 0, False
             if failed or (late and _nothing_follows(stars, count, min_mass)):
                 break
 
@@ -136,6 +146,17 @@ def _may_weigh(centres: np.ndarray, k: int, mass: float) -> bool:
     h, energy = centres[k, ENTHALPY], centres[k, CENTRAL_ENERGY]
     needed = GEOMETRIC * (energy * mass * SOLAR_MASS_IN_KM) ** 2 * (1 + 2 * h)
     return energy >= _LOWEST_CENTRAL_ENERGY and 24 * h * h * centres[k, CENTRAL_P] >= needed
+
+
+@inlined
+def _stays_below(stars: np.ndarray, count: int, mass: float, last: bool) -> bool:
+    """Whether no stable star can have this mass: none between those solved, and none beyond them."""
+    if count < 2 or not (last or stars[count - 1, CENTRAL_ENERGY] * mass**2 > _HIGHEST_ENERGY_MASS2):
+        return False
+    most = stars[count - 1, MASS]
+    for j in range(count - 1):  # even in incompressible matter, the mass grows only as P^(3/2)
+        most = max(most, stars[j, MASS] * (stars[j + 1, Q] / stars[j, Q]) ** 6)
+    return most < mass
 
 
 @inlined

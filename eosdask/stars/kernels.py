@@ -36,7 +36,7 @@ from eosdask.stars.equations import (
     Z,
     march_extended,
 )
-from eosdask.stars.family import REFERENCE_MASS, Workspace, describe_centre, solve_family
+from eosdask.stars.family import REFERENCE_MASS, Aim, Workspace, describe_centre, solve_family
 from eosdask.stars.lanes import WIDTH
 from eosdask.stars.mesh import GEOMETRIC, ROW, grow, locate, plan_route, set_centre
 from eosdask.units import ATOMIC_MASS_UNIT, SOLAR_MASS_IN_KM
@@ -60,9 +60,7 @@ class Solution(NamedTuple):
 
 
 @kernel
-def solve_families(
-    matter: Matter, space: Workspace, min_mass: float, tolerance: float, out: Solution
-) -> None:
+def solve_families(matter: Matter, space: Workspace, aim: Aim, out: Solution) -> None:
     """Solve every sample."""
     shared_cells = _mesh_crust(matter, space)
     for sample in range(len(out.status)):
@@ -70,9 +68,9 @@ def solve_families(
         _rewind(space, shared_cells, max(len(matter.crust) - 1, 0))
         count, failed = 0, True
         if row_count > max(len(matter.crust), 1):
-            count, failed = solve_family(space, matter.pressure, row_count, shared_cells, min_mass, tolerance)
+            count, failed = solve_family(space, matter.pressure, row_count, shared_cells, aim)
         _blank(out, sample)
-        out.status[sample] = UNSOLVED if failed else _report(space, count, min_mass, out, sample)
+        out.status[sample] = UNSOLVED if failed else _report(space, count, aim.min_mass, out, sample)
 
 
 @subroutine

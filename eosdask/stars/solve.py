@@ -14,12 +14,12 @@ from eosdask.matter.cells import Matter
 from eosdask.matter.state import MATTER_VARIABLES, matter_of, state_at
 from eosdask.settings import Settings
 from eosdask.stars import kernels
-from eosdask.stars.family import REFERENCE_MASS, workspace
+from eosdask.stars.family import REFERENCE_MASS, Aim, workspace
 from eosdask.units import SOLAR_MASS_IN_KM
 from eosdask.variables import FLAGS, INERTIA, MASS, ONE, RADIUS, VARIABLES, labelled, require
 
 # Raise this when a change moves any drawn or solved number; runs of different versions are not joined.
-NUMERICS_VERSION = 1
+NUMERICS_VERSION = 2
 
 EXTRAS = ("star_moment_of_inertia", "star_baryon_mass", "star_love_number", "star_compactness")
 _SCALARS = (
@@ -62,8 +62,11 @@ def solve_tov(ensemble: xr.Dataset, **settings: Any) -> xr.Dataset:
     return apply_stage(stage, ensemble.drop_vars(stale, errors="ignore"), needs)
 
 
-def solve_block(block: xr.Dataset, solver: Solver) -> xr.Dataset:
-    """Return the stellar variables of a block in memory."""
+def solve_block(block: xr.Dataset, solver: Solver, needed_mass: float = 0.0) -> xr.Dataset:
+    """Return the stellar variables of a block in memory.
+
+    A draw whose first stars show that it cannot reach `needed_mass` is given up, and gets no stars.
+    """
     matter = matter_of(block)
     samples, nodes = block.sizes["sample"], len(matter.pressure)
     tabulated = matter.table_pressure.shape[1] > 0
@@ -79,7 +82,9 @@ def solve_block(block: xr.Dataset, solver: Solver) -> xr.Dataset:
     )
     if samples:
         tolerance = solver.tolerance or (1e-5 if tabulated else 1e-4)
-        kernels.solve_families(matter, workspace(matter), float(solver.min_mass), tolerance, out)
+        # Whether a table is acausal depends on its stars, however light they are.
+        aim = Aim(float(solver.min_mass), tolerance, 0.0 if tabulated else float(needed_mass))
+        kernels.solve_families(matter, workspace(matter), aim, out)
     out.branch[out.status == kernels.UNSOLVED] = -1
 
     names = (*_SCALARS, *_ON_GRID, *_ENDS, *_STARS, "branch", "star_branch")
