@@ -1,11 +1,39 @@
 """The base of everything that is both a Python object and a section of a config file."""
 
 import difflib
-from typing import Any
+import hashlib
+import runpy
+from pathlib import Path
+from typing import Annotated, Any
 
 import pydantic
 
 from eosdask.errors import InputError
+
+
+def _beside_config(path: Path, info: pydantic.ValidationInfo) -> Path:
+    return (Path((info.context or {}).get("folder", ".")) / path.expanduser()).absolute()
+
+
+# Made absolute, from the `folder` of the validation context or else the working directory.
+DataFile = Annotated[Path, pydantic.AfterValidator(_beside_config)]
+
+
+def file_hash(path: Path) -> str:
+    """Return the SHA-256 of a file."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def function_in_script(script: Path, name: str) -> Any:
+    """Run a user's script, and return a function that it defines."""
+    try:
+        function = runpy.run_path(str(script)).get(name)
+    except Exception as error:
+        raise InputError(f"{script} cannot be run: {error!r}") from error
+    if not callable(function):
+        raise InputError(f"{script} defines no function {name!r}")
+    return function
 
 
 class Settings(pydantic.BaseModel):

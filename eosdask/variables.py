@@ -1,6 +1,6 @@
 """The variables of an ensemble, each declared once with its dims, type, units and meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,12 @@ def labelled(variables: Mapping[str, Any], **attrs: Any) -> xr.Dataset:
     everything = {name: label(name, values) for name, values in variables.items()}
     coords = {name: variable for name, variable in everything.items() if "sample" not in variable.dims}
     return xr.Dataset({name: everything[name] for name in everything if name not in coords}, coords, attrs)
+
+
+def described(dims: str | Sequence[Any], values: Any, long_name: str, units: str = "1") -> xr.Variable:
+    """Return a variable of a result, which unlike those of an ensemble is not declared."""
+    dims = dims.split() if isinstance(dims, str) else dims
+    return xr.Variable(dims, np.asarray(values), {"units": units, "long_name": long_name})
 
 
 def require(ensemble: xr.Dataset, *names: str) -> None:

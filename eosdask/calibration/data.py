@@ -10,9 +10,8 @@ from eosdask.calibration.models import Thermodynamics, call, locate
 from eosdask.calibration.space import Space
 from eosdask.errors import InputError
 from eosdask.hot import reference
-from eosdask.observations.base import DataFile
 from eosdask.process.kernels import SquaredExponential
-from eosdask.settings import Settings
+from eosdask.settings import DataFile, Settings
 
 MAX_OBSERVABLES = 4000
 _TRUTH_STREAM = 1000  # apart from the streams of the design and the chains

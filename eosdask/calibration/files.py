@@ -14,8 +14,7 @@ from eosdask.calibration.space import Space
 from eosdask.delimited import Delimited, read_delimited
 from eosdask.errors import InputError
 from eosdask.hot.viscosity import ShearViscosity
-from eosdask.observations.base import DataFile
-from eosdask.settings import Settings
+from eosdask.settings import DataFile, Settings
 
 # Everett et al., arXiv:2011.01430: two straight lines that meet at a kink, cut off at zero.
 KINKED_SHEAR = tuple(

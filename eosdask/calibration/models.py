@@ -1,7 +1,6 @@
 """Forward models: each takes one point, as `Space.describe` gives it, and returns named observables."""
 
 import functools
-import runpy
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -11,8 +10,7 @@ from pydantic import Field, PositiveFloat
 from eosdask.calibration.space import Space
 from eosdask.calibration.tasks import spread
 from eosdask.errors import InputError
-from eosdask.observations.base import DataFile
-from eosdask.settings import Settings
+from eosdask.settings import DataFile, Settings, function_in_script
 from eosdask.units import HBAR_C
 
 Model = Callable[[dict[str, Any]], Mapping[str, float]]
@@ -101,13 +99,7 @@ class Script(Settings):
 
     def load(self) -> Model:
         """Run the script, and return the function."""
-        try:
-            defined = runpy.run_path(str(self.file))
-        except Exception as error:
-            raise InputError(f"{self.file} cannot be run: {error!r}") from error
-        if not callable(defined.get(self.function)):
-            raise InputError(f"{self.file} defines no function {self.function!r}")
-        return defined[self.function]
+        return function_in_script(self.file, self.function)
 
 
 class Thermodynamics(Settings):

@@ -7,8 +7,9 @@ import xarray as xr
 
 from eosdask.calibration.data import Measurement
 from eosdask.calibration.space import Space
+from eosdask.inference.posteriors import LEVELS
 
-QUANTILES = [0.05, 0.16, 0.5, 0.84, 0.95]
+QUANTILES = list(LEVELS)
 _CURVES = 4000
 
 

@@ -10,7 +10,6 @@ import pydantic
 import xarray as xr
 from pydantic import Field
 
-from eosdask.calibration.convergence import bulk_ess, r_hat, tail_ess
 from eosdask.calibration.flow import Flow, fit_flow
 from eosdask.calibration.space import Space
 from eosdask.calibration.tasks import spread
@@ -176,14 +175,20 @@ def _advance(
 
 
 def _diagnosed(space: Space, points: tuple, log_likelihood: tuple, acceptance: tuple) -> xr.Dataset:
+    from arviz_stats.base import array_stats
+
     joined = np.hstack(points)
-    checks = {"r_hat": r_hat, "ess_bulk": bulk_ess, "ess_tail": tail_ess}
-    columns = np.ascontiguousarray(np.moveaxis(joined, -1, 0))
+    with np.errstate(invalid="ignore", divide="ignore"):  # chains that never move have no R-hat
+        checks = {
+            "r_hat": array_stats.rhat(joined, 0, 1),
+            "ess_bulk": array_stats.ess(joined, 0, 1, method="bulk"),
+            "ess_tail": array_stats.ess(joined, 0, 1, method="tail", prob=(0.05, 0.95)),
+        }
     variables = {
         "point": (("chain", "draw", "coordinate"), joined),
         "log_likelihood": (("chain", "draw"), np.hstack(log_likelihood)),
         "acceptance": ("chain", np.mean(acceptance, axis=0)),
-        **{name: ("coordinate", list(map(check, columns))) for name, check in checks.items()},
+        **{name: ("coordinate", values) for name, values in checks.items()},
     }
     chain, draw = map(np.arange, joined.shape[:2])
     return xr.Dataset(variables, {"chain": chain, "draw": draw, "coordinate": space.names})

@@ -1,4 +1,4 @@
-"""What the long-running commands share: progress, interruption and the summary table."""
+"""What the long-running commands share: progress and interruption."""
 
 import contextlib
 import gc
@@ -28,7 +28,7 @@ def long_command() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def progress_bar(total: int, label: str) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int, label: str = "Samples") -> Iterator[Callable[[int], None]]:
     """Yield a function that takes the number done. A log file gets a line for each tenth instead of a bar."""
     from rich import progress
     from rich.console import Console

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+_UNSOUND = " (too few samples to trust)"
 _NUMBERS = {
     "radius_1p4": "R(1.4) [km]",
     "max_mass": "M_max [M_sun]",
@@ -28,8 +29,10 @@ def print_summary(summary: Mapping[str, Any], folder: Path) -> None:
     _print_table("Medians with 90% intervals", ["", *headers], rows)
     if summary["bayes_factor"] is not None:
         factor = with_error(summary["bayes_factor"], summary["bayes_factor_error"])
-        sound = all(part["sound"] for part in parts)
-        print(f"Bayes factor, GP over mGP: {factor}" + ("" if sound else " (too few samples to trust)"))
+        print(f"Bayes factor, GP over mGP: {factor}" + _UNSOUND * (not summary["bayes_factor_sound"]))
+    if transition := summary["phase_transitions"].get("transition"):
+        factor = with_error(transition["bayes_factor"], transition["bayes_factor_error"])
+        print(f"Bayes factor, a transition over none: {factor}" + _UNSOUND * (not transition["sound"]))
     print(
         "Removed by the cuts:", ", ".join(f"{cut} {one['removed']:,}" for cut, one in summary["cuts"].items())
     )

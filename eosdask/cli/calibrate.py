@@ -28,10 +28,8 @@ def calibrate(
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # Dask logs a traceback for each interrupted task
     with long_command():
         from eosdask.runs import calibrate as runs
-        from eosdask.runs.cluster import with_workers
 
-        settings = runs.load_calibration(config, seed=seed)
-        settings = settings.model_copy(update={"cluster": with_workers(settings.cluster, workers)})
+        settings = runs.load_calibration(config, seed=seed, workers=workers)
         summary = runs.calibrate(settings, out, say)
         if settings.model is None:
             print(

@@ -1,6 +1,5 @@
 """`eosdask hot`: priors for hot QCD matter."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -38,24 +37,21 @@ def hot(
     chunk
         Samples drawn for each shard (20000). It does not change the samples.
     workers
-        Use this many local worker processes in place of threads.
+        Use a local Dask cluster of this many workers. Without one, every core is used.
     out
         The run's folder.
     """
     with long_command():
-        from eosdask.runs.cluster import Local, with_workers
         from eosdask.runs.hot import load_hot_config, run_hot
         from eosdask.runs.results import Reporter
 
         if prior and config is None and prior.lower().endswith(".toml"):
             config, prior = Path(prior), None
         table = {"training": training.absolute()} if training else {}
-        settings = load_hot_config(prior, config, table, samples=samples, seed=seed, chunk=chunk)
-        if workers is not None:
-            settings = settings.model_copy(
-                update={"cluster": with_workers(settings.cluster or Local(workers=workers), workers)}
-            )
-        _print(run_hot(settings, out, Reporter(say, functools.partial(progress_bar, label="Samples"))), out)
+        settings = load_hot_config(
+            prior, config, table, samples=samples, seed=seed, chunk=chunk, workers=workers
+        )
+        _print(run_hot(settings, out, Reporter(say, progress_bar)), out)
 
 
 def _print(summary: dict[str, Any], out: Path) -> None:

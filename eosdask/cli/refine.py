@@ -1,6 +1,5 @@
 """`eosdask refine`."""
 
-import functools
 from pathlib import Path
 
 from eosdask.cli import app
@@ -44,6 +43,6 @@ def refine(
         from eosdask.runs import refine
         from eosdask.runs.results import Reporter
 
-        reporter = Reporter(say, functools.partial(progress_bar, label="Samples"))
+        reporter = Reporter(say, progress_bar)
         summary = refine.refine(run, ess, out, config=config, seed=seed, workers=workers, reporter=reporter)
         print_summary(summary, out)

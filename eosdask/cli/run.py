@@ -1,6 +1,5 @@
 """`eosdask run`, and the commands that work on what it stored."""
 
-import functools
 from pathlib import Path
 
 from eosdask.cli import app
@@ -44,13 +43,13 @@ def run(
 
         start_forkserver()
         from eosdask.runs import cold
-        from eosdask.runs.cluster import with_workers
         from eosdask.runs.config import load_config
         from eosdask.runs.results import Reporter
 
-        settings = load_config(config, preset=preset, samples=samples, seed=seed, chunk=chunk)
-        settings = settings.model_copy(update={"cluster": with_workers(settings.cluster, workers)})
-        summary = cold.run(settings, out, Reporter(say, functools.partial(progress_bar, label="Samples")))
+        settings = load_config(
+            config, preset=preset, samples=samples, seed=seed, chunk=chunk, workers=workers
+        )
+        summary = cold.run(settings, out, Reporter(say, progress_bar))
         print_summary(summary, out)
 
 
@@ -71,12 +70,9 @@ def reweight(run: Path, config: Path, /, *, out: Path, workers: int | None = Non
     """
     with long_command():
         from eosdask.runs import reweight
-        from eosdask.runs.cluster import Local
         from eosdask.runs.results import Reporter
 
-        cluster = None if workers is None else Local(workers=workers)
-        reporter = Reporter(say, functools.partial(progress_bar, label="Samples"))
-        summary = reweight.reweight(run, config, out, reporter, cluster)
+        summary = reweight.reweight(run, config, out, workers=workers, reporter=Reporter(say, progress_bar))
         print_influence(summary)
         print_summary(summary, out)
 

@@ -175,12 +175,12 @@ def _save(solved: "xr.Dataset", out: Path | None, plot: Path | None, posterior: 
 def _figure(solved: "xr.Dataset", posterior: "xr.Dataset | None") -> "Figure":
     from matplotlib.figure import Figure
 
-    from eosdask.plots import stars
+    from eosdask.plots import bands, stars
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     radii, tides = figure.subplots(1, 2)
     if posterior is not None:
-        stars.plot_mass_radius(posterior, ax=radii)
+        bands.plot_mass_radius(posterior, ax=radii)
     names = solved["table_name"].values.tolist()
     short = [Path(name).name for name in names]
     stars.plot_mass_radius_curves(solved, ax=radii)
@@ -190,9 +190,9 @@ def _figure(solved: "xr.Dataset", posterior: "xr.Dataset | None") -> "Figure":
 
 def _posterior_of(run: Path) -> "xr.Dataset":
     import eosdask as ed
-    from eosdask.runs.netcdf import decode
+    from eosdask.runs.results import POSTERIOR, read_dataset
 
     ensemble = ed.open_ensemble(run)
-    if not (run / "posterior.nc").is_file():
+    if not (run / POSTERIOR).is_file():
         return ed.mass_radius(ensemble).compute()
-    return ed.part(decode((run / "posterior.nc").read_bytes())["/"], "mass_radius", pooled=True)
+    return ed.part(read_dataset(run / POSTERIOR), "mass_radius", pooled=True)

@@ -19,6 +19,7 @@ from eosdask.formats.sets import ABOUT_FILE
 from eosdask.formats.writers import WRITERS, Draw, Writer, measurements_behind
 from eosdask.hot.priors import is_hot
 from eosdask.matter.state import MATTER_VARIABLES
+from eosdask.process.draws import resample
 from eosdask.variables import require
 
 MAX_DRAWS = 10**5
@@ -81,15 +82,6 @@ def export(
     return {draw.sample_id: draw.multiplicity for draw in chosen}
 
 
-def resample(log_weight: np.ndarray, draws: int, seed: int) -> np.ndarray:
-    """Return each sample's count in systematic resampling: its expected count, rounded up or down."""
-    if not np.isfinite(highest := log_weight.max(initial=-np.inf)):
-        raise InputError("no sample has any weight, so there is nothing to draw")
-    total = np.cumsum(np.exp(log_weight - highest))
-    points = (np.arange(draws) + np.random.default_rng(seed).random()) / draws
-    return np.bincount(np.searchsorted(total / total[-1], points, side="right"), minlength=len(total))
-
-
 def _writer(format: str | Writer, hot: bool, options: dict[str, Any]) -> Writer:
     known = HYDRO_WRITERS if hot else WRITERS
     writer = known.get(format.lower()) if isinstance(format, str) else format
@@ -126,5 +118,8 @@ def _choose(
         return rows, np.ones(len(rows), int)
     if not (isinstance(seed, numbers.Integral) and seed >= 0):
         raise InputError(f"the seed must be an integer from 0, not {seed!r}")
-    counts = resample(ensemble["log_weight"].values, int(count), seed)
+    log_weight = ensemble["log_weight"].values
+    if not np.isfinite(highest := log_weight.max(initial=-np.inf)):
+        raise InputError("no sample has any weight, so there is nothing to draw")
+    counts = resample(np.exp(log_weight - highest), int(count), np.random.default_rng(seed))
     return np.flatnonzero(counts), counts[counts > 0]

@@ -23,6 +23,7 @@ from eosdask.formats.read import Reading, load_crust
 from eosdask.matter.repair import MAX_ROWS
 from eosdask.matter.tables import Table, from_tables, repair
 from eosdask.process.generate import unweighed
+from eosdask.settings import DataFile
 from eosdask.variables import declare, labelled
 
 declare("open_tables", "sample", "str", table_name=("1", "name of the table within its set"))
@@ -42,24 +43,18 @@ class TableSet(Reading):
     """An ensemble of tables from outside: a folder of them, or an lwp-style HDF5 file."""
 
     kind: Literal["tables"] = "tables"
-    path: Path
+    path: DataFile
     """The folder, which is searched in depth, or the file."""
     role: Literal["prior", "posterior"]
     """Whether the tables are draws from a prior, or already reflect data."""
     conditioned_on: tuple[str, ...] = ()
     """The measurements behind a posterior, which `weigh` then refuses to count again."""
-    weights: Path | None = None
+    weights: DataFile | None = None
     """A file of one weight a table, or of sample ids and weights; by default the folder's weights.csv."""
-    crust: bool | Path = False
+    crust: bool | DataFile = False
     """Attach a crust below each table: true for the built-in one, or the path of a table."""
     family: str = "table"
     """The label of these samples in results."""
-
-    @pydantic.field_validator("path", "weights", "crust")
-    @classmethod
-    def _resolve(cls, given: Any, info: pydantic.ValidationInfo) -> Any:
-        folder = (info.context or {}).get("folder", Path())
-        return (folder / given.expanduser()).absolute() if isinstance(given, Path) else given
 
     @pydantic.model_validator(mode="after")
     def _refuse_unclear_role(self) -> "TableSet":

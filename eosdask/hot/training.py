@@ -11,7 +11,7 @@ from pydantic import PositiveFloat
 from eosdask.delimited import read_delimited
 from eosdask.errors import InputError
 from eosdask.hot.base import MAX_TEMPERATURE
-from eosdask.settings import Settings
+from eosdask.settings import DataFile, Settings
 
 # Names are compared in lower case, without spaces, brackets and the like.
 _UNITS = {"": 1, "gev": 1, "ingev": 1, "mev": 1e-3, "inmev": 1e-3}
@@ -64,9 +64,8 @@ class TrainingTable(Settings):
         if isinstance(given, str | Path):
             given = {"file": given}
         if isinstance(given, dict) and "file" in given:
-            source = _Source(**given)
-            folder = (info.context or {}).get("folder", Path())
-            given = cls.read(folder / source.file.expanduser(), source.columns).model_dump()
+            source = _Source.model_validate(given, context=info.context)
+            given = cls.read(source.file, source.columns).model_dump()
         return validate(given)
 
     @pydantic.model_validator(mode="after")
@@ -81,5 +80,5 @@ class TrainingTable(Settings):
 
 
 class _Source(Settings):
-    file: Path
+    file: DataFile
     columns: tuple[str, ...] | None = None

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import softmax
 
 from eosdask.errors import InputError
-from eosdask.inference.proposal import Proposal, fit_proposal, profile, resample
+from eosdask.inference.proposal import Proposal, fit_proposal, profile, thinned
 from eosdask.inference.screen import Screen, fit_screen
 from eosdask.process.generate import Prior
 
@@ -75,7 +75,7 @@ def adapt(
         powers.append(power)
         pool = [part for part in (*pool, sample(proposal, rounds + 1)) if len(part.log_likelihood)]
         pool = pool[-_POOLED_ROUNDS:]
-    picked, weights = resample(weights, np.random.default_rng(seed))
+    picked, weights = thinned(weights, np.random.default_rng(seed))
     rows = Weighed(*(column[picked] for column in rows))
     log_prior_weight = proposal.log_prior_weight(rows.coefficients, rows.choices)
     return proposal, fit_screen(rows.profile, rows.log_likelihood, log_prior_weight, weights), rounds

@@ -11,11 +11,9 @@ from eosdask.inference.evidence import conclude_evidence
 from eosdask.inference.groups import WEIGHTS, Groups
 from eosdask.inference.quantities import NUMBERS, QUANTITIES
 from eosdask.inference.reducing import reduce_tallies, with_families
-from eosdask.inference.summary import summarise as summarise
 from eosdask.inference.tallies import Tallies, merge, pool
 from eosdask.matter.state import MATTER_VARIABLES
 
-FORMAT_VERSION = 1
 _QUANTITIES = (*NUMBERS, "radius_at_mass", "cs2_at_density", "cs2_at_pressure", "pressure_at_density")
 _GRIDS = ("pressure", "density", "observation")
 _PLAN = "analysis_plan"
@@ -147,5 +145,5 @@ def _conclude(frame: xr.Dataset, total: Tallies) -> xr.Dataset:
 
     variables = {f"{name}__{one}": result.variables[one] for name, result in parts.items() for one in result}
     coords = {one: result.variables[one] for result in parts.values() for one in result.coords}
-    attrs = {**frame.attrs, "eosdask_version": __version__, "format_version": FORMAT_VERSION}
+    attrs = {**frame.attrs, "eosdask_version": __version__}
     return xr.Dataset(variables, coords, attrs)

@@ -5,6 +5,7 @@ import xarray as xr
 
 from eosdask.inference.groups import Groups, log_weights
 from eosdask.inference.tallies import Tallies, log_sums, tail, tally
+from eosdask.variables import described
 
 MIN_ESS = 100  # leaves five effective samples beyond each end of a 90% band, and 10% error in an evidence
 MAX_PARETO_K = 0.7
@@ -14,11 +15,6 @@ _DIAGNOSTICS = ("ess", "prior_ess", "samples_needed", "kept", "pareto_k")
 
 class TooFewSamples(UserWarning):
     """A result rests on too few effective samples to be quoted."""
-
-
-def described(dims: str, values: object, long_name: str, units: str = "1") -> xr.Variable:
-    """Return a variable of a result."""
-    return xr.Variable(dims.split(), np.asarray(values), {"units": units, "long_name": long_name})
 
 
 def weight_sums(block: xr.Dataset, rows: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:

@@ -4,10 +4,11 @@ import numpy as np
 import xarray as xr
 
 from eosdask.inference import census
-from eosdask.inference.diagnostics import described, diagnose, effective_size, soundness, tally_weights
+from eosdask.inference.diagnostics import diagnose, effective_size, soundness, tally_weights
 from eosdask.inference.groups import Groups
 from eosdask.inference.reducing import reduce_tallies, with_families
 from eosdask.inference.tallies import Tallies, pool
+from eosdask.variables import described
 
 
 def evidence(ensemble: xr.Dataset, *, by: str | None = None) -> xr.Dataset:

@@ -6,14 +6,14 @@ import numpy as np
 import xarray as xr
 
 from eosdask.errors import InputError
-from eosdask.inference.diagnostics import MIN_ESS, described
+from eosdask.inference.diagnostics import MIN_ESS
 from eosdask.inference.groups import WEIGHTS, log_weights
 from eosdask.inference.histogram import Histogram
 from eosdask.inference.posteriors import LEVELS, kept_rows
 from eosdask.inference.quantities import Quantity, find
 from eosdask.inference.reducing import reduce_tallies
 from eosdask.inference.tallies import Tallies, histogram_tallies, log_sums, read_histogram
-from eosdask.variables import label, require
+from eosdask.variables import described, label, require
 
 INFLUENCED = ("radius_1p4", "max_mass", "cs2_2nsat", "cs2_4nsat")
 _BINS = 272

@@ -8,12 +8,13 @@ import xarray as xr
 
 from eosdask.errors import InputError
 from eosdask.inference import census
-from eosdask.inference.diagnostics import MIN_ESS, described, diagnose, tally_weights
+from eosdask.inference.diagnostics import MIN_ESS, diagnose, tally_weights
 from eosdask.inference.groups import Groups, Weighting, log_weights
 from eosdask.inference.histogram import Histogram
 from eosdask.inference.quantities import MAX_GRID, Quantity, find
 from eosdask.inference.reducing import reduce_tallies, with_families
 from eosdask.inference.tallies import Tallies, histogram_tallies, log_sums, pool, read_histogram
+from eosdask.variables import described
 
 LEVELS = (0.05, 0.16, 0.5, 0.84, 0.95)
 RADIUS_EDGES = np.arange(48, 161) / 8

@@ -13,7 +13,7 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp, softmax
 
-from eosdask.process.draws import normals, uniforms
+from eosdask.process.draws import normals, resample, uniforms
 from eosdask.process.generate import Prior
 
 PRIOR_SHARE = 0.2  # so no weight exceeds 1/PRIOR_SHARE, and no corner of the prior is lost
@@ -109,7 +109,7 @@ def fit_proposal(
     An earlier, `broad` proposal keeps a share, since it covers modes that these rows may have lost by chance.
     """
     random = np.random.default_rng(seed)
-    picked, weights = resample(weights, random)
+    picked, weights = thinned(weights, random)
     coefficients, choices = coefficients[picked], choices[picked]
     typical = broad.typical if broad else np.average(coefficients, axis=0, weights=weights)
     covariates = _covariates(prior, typical, choices)
@@ -164,11 +164,11 @@ def _fit_mixture(
     return proposal
 
 
-def resample(weights: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def thinned(weights: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Drop the rows of next to no weight, without bias. The new weights sum to their effective number."""
-    ticks = (random.random() + np.arange(_TRAINING_ROWS)) / _TRAINING_ROWS * weights.sum()
-    rows, repeats = np.unique(np.searchsorted(np.cumsum(weights)[:-1], ticks), return_counts=True)
-    return rows, repeats * repeats.sum() / (repeats**2).sum()
+    counts = resample(weights, _TRAINING_ROWS, random)
+    rows = np.flatnonzero(counts)
+    return rows, counts[rows] * _TRAINING_ROWS / (counts @ counts)
 
 
 def _covariates(prior: Prior, typical: np.ndarray, choices: np.ndarray) -> np.ndarray:

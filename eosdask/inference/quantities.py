@@ -9,12 +9,11 @@ import xarray as xr
 
 from eosdask.errors import InputError
 from eosdask.inference.census import CS2_BINNING
-from eosdask.inference.diagnostics import described
 from eosdask.matter.state import MATTER_VARIABLES, density_grid, state_at
 from eosdask.stars.sequences import along, branches
 from eosdask.stars.solve import with_extras
 from eosdask.units import SATURATION_DENSITY
-from eosdask.variables import DENSITY, MASS, ONE, PRESSURE, VARIABLES
+from eosdask.variables import DENSITY, MASS, ONE, PRESSURE, VARIABLES, described
 
 MAX_GRID = 2000
 _CURVE_BINS, _NUMBER_BINS = 272, 2176

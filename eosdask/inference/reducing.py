@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -33,7 +34,8 @@ class _Tallying(NamedTuple):
         if self.subject and total["rows_count"].values:
             nothing = [] if result["ess"].any() else [f"no sample has any weight in {self.subject}"]
             for sentence in nothing + caveats(result, self.subject):
-                warnings.warn(sentence, TooFewSamples, stacklevel=2)
+                # On a worker, Dask's own `warn` shows it to the user, who would not read the worker's log.
+                sys.modules.get("distributed", warnings).warn(sentence, TooFewSamples)
         return result
 
 

@@ -9,14 +9,14 @@ import xarray as xr
 
 from eosdask.errors import InputError
 from eosdask.inference import census
-from eosdask.inference.diagnostics import described, effective_size, soundness, weight_sums
+from eosdask.inference.diagnostics import effective_size, soundness, weight_sums
 from eosdask.inference.evidence import covariance, log_evidence, ratio
 from eosdask.inference.groups import WEIGHTS
 from eosdask.inference.posteriors import kept_rows
 from eosdask.inference.quantities import saturation_density
 from eosdask.inference.reducing import reduce_tallies
 from eosdask.inference.tallies import Tallies, tally
-from eosdask.variables import DENSITY, MODIFICATIONS, require
+from eosdask.variables import DENSITY, MODIFICATIONS, described, require
 
 PEAK_FALL = 0.1  # c_s^2 must fall by this fraction for its maximum to count as a peak
 MAP_NEEDS = ("feature_kind", "feature_start_density", "feature_height")

@@ -12,7 +12,11 @@ from eosdask.matter.cells import row_buffer
 from eosdask.matter.crust import Table as Table
 from eosdask.matter.crust import built_in_crust
 from eosdask.matter.kernels import copy_rows
-from eosdask.matter.repair import ADDED_ROWS, acausal_pressure, surface_kind
+from eosdask.matter.repair import (
+    ADDED_ROWS,
+    acausal_pressure,
+    surface_kind,
+)
 from eosdask.matter.repair import REPAIRS as REPAIRS
 from eosdask.matter.repair import repair as repair
 from eosdask.matter.state import TABLE_VARIABLES, density_grid, matter_of, states_of, tabulated_matter
@@ -110,7 +114,7 @@ def to_table(block: xr.Dataset, index: int, *, dense: float = 1.0) -> Table:
 
     A table comes back with its own rows. For a draw, `dense` scales the number of rows.
     """
-    matter = matter_of(block.isel(sample=[index]))
+    matter = matter_of(block if (block.sizes["sample"], index) == (1, 0) else block.isel(sample=[index]))
     buffer = row_buffer(matter)
     rows = buffer[: copy_rows(matter, 0, buffer), :3]
     for _ in range(0 if matter.table_pressure.size else 20):

@@ -1,11 +1,9 @@
 """What every observation is: a named likelihood that says which measurements it uses."""
 
 import functools
-import hashlib
 import re
 from abc import ABC, abstractmethod
 from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
@@ -14,13 +12,6 @@ import xarray as xr
 
 from eosdask.settings import Settings
 
-
-def resolve_path(path: Path, info: pydantic.ValidationInfo) -> Path:
-    """Make a path absolute, from the `folder` of the validation context or else the working directory."""
-    return (Path((info.context or {}).get("folder", ".")) / path.expanduser()).resolve()
-
-
-DataFile = Annotated[Path, pydantic.AfterValidator(resolve_path)]
 Text = Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -90,12 +81,6 @@ def short_citation(key: str) -> str:
     fields = dict(re.findall(r"(\w+) = \{([^{}]*)\}", bibtex(key)))
     first_author = fields["author"].partition(",")[0]
     return first_author + " et al. ({year}), {journal} {volume}, {pages}, arXiv:{eprint}".format_map(fields)
-
-
-def file_hash(path: Path) -> str:
-    """Return the SHA-256 of a file."""
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def log_normal(value: np.ndarray, mean: float, sigma: float) -> np.ndarray:

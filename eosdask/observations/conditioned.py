@@ -12,9 +12,9 @@ from eosdask.matter.gaussian import ModifiedGP
 from eosdask.matter.parametric import polytropic_energy
 from eosdask.matter.state import State, state_at
 from eosdask.matter.tables import from_table
-from eosdask.observations.base import DataFile
 from eosdask.observations.nuclear import PressureBand
 from eosdask.process.regression import Process
+from eosdask.settings import DataFile
 
 # Three curves whose mean and spread are those of a normal with its 5% and 95% quantiles at -1 and 1.
 _ACROSS_BAND = np.array([-1.0, 0.0, 1.0]) * np.sqrt(1.5) / 1.645

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import inspect
 import pkgutil
-import runpy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,7 +13,8 @@ import pydantic
 import xarray as xr
 
 from eosdask.errors import InputError
-from eosdask.observations.base import DataFile, Observation, Text, file_hash
+from eosdask.observations.base import Observation, Text
+from eosdask.settings import DataFile, file_hash, function_in_script
 
 
 class Custom(Observation):
@@ -58,13 +58,12 @@ class Custom(Observation):
 
             pickled = cloudpickle.dumps((self.function, getattr(self.function, "__code__", None)))
             return self.function, hashlib.sha256(pickled).hexdigest()
+        if self.file:
+            return function_in_script(self.file, self.function), file_hash(self.file)
         try:
-            if self.file:
-                function = runpy.run_path(str(self.file))[self.function]
-            else:
-                function = pkgutil.resolve_name(self.function)
-            return function, file_hash(self.file or Path(inspect.getfile(function)))
-        except (ImportError, AttributeError, KeyError, ValueError, TypeError, SyntaxError) as error:
+            function = pkgutil.resolve_name(self.function)
+            return function, file_hash(Path(inspect.getfile(function)))
+        except (ImportError, AttributeError, ValueError, TypeError, SyntaxError) as error:
             raise InputError(
                 f"{self.name!r}: cannot load the function {self.function!r} ({error!r}); "
                 'give a script as `file` and a name in it as `function`, or "package.module:name"'

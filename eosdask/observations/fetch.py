@@ -4,8 +4,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from eosdask.errors import InputError
-from eosdask.observations.base import file_hash
 from eosdask.observations.releases import RELEASES
+from eosdask.settings import file_hash
 
 
 def fetch(model: str, folder: str | Path, *, mirror: str | None = None) -> Path:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from eosdask.observations.base import file_hash
 from eosdask.observations.density import effective_size, moments
 from eosdask.observations.event_samples import read_event
 from eosdask.observations.mixture import Mixture
 from eosdask.observations.posteriors import divide_out
 from eosdask.observations.releases import RELEASES
 from eosdask.observations.samples import Samples, read_mass_radius
+from eosdask.settings import file_hash
 
 _COMPONENTS = 10
 _DIGITS = 6

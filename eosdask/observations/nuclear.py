@@ -9,8 +9,9 @@ import xarray as xr
 
 from eosdask.errors import InputError
 from eosdask.matter.state import state_at
-from eosdask.observations.base import DataFile, Observation, Text, file_hash, log_normal
+from eosdask.observations.base import Observation, Text, log_normal
 from eosdask.observations.samples import read_band
+from eosdask.settings import DataFile, file_hash
 from eosdask.units import SATURATION_DENSITY
 
 _SYMMETRIC_MATTER_ENERGY = 923.6  # MeV per baryon at saturation: the neutron mass less 16 MeV

@@ -13,7 +13,7 @@ import pydantic
 import xarray as xr
 
 from eosdask.errors import InputError
-from eosdask.observations.base import DataFile, Observation, bibtex, file_hash
+from eosdask.observations.base import Observation, bibtex
 from eosdask.observations.binary import (
     BINARY_MASS_PRIOR,
     BOUNDS,
@@ -26,6 +26,7 @@ from eosdask.observations.event_samples import read_event
 from eosdask.observations.population import MassPrior, Population, PriorOnMass
 from eosdask.observations.releases import RELEASES, Release, SamplingPrior, built_in_density, coefficients
 from eosdask.observations.samples import Layout, Samples, read_mass_radius
+from eosdask.settings import DataFile, file_hash
 
 _MAX_SHARE_BELOW_PRIOR = 0.15
 _LOST_WEIGHTS = (

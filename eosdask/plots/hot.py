@@ -11,16 +11,19 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from eosdask.hot.base import HotPrior
-from eosdask.plots.style import COLOURS, COLUMN, CS2_LABEL, GREY, PAGE, panels, paper_style, save_panels
+from eosdask.plots.style import (
+    COLOURS,
+    COLUMN,
+    GREY,
+    PAGE,
+    TEMPERATURE_LABEL,
+    label_axis,
+    panels,
+    paper_style,
+    save_panels,
+)
 
-_TEMPERATURE_LABEL = "$T$ [GeV]"
-_LABELS = {
-    "scaled_pressure": "$P/T^4$",
-    "scaled_energy_density": "$e/T^4$",
-    "cs2_at_temperature": CS2_LABEL,
-    "eta_over_s": r"$\eta/s$",
-    "zeta_over_s": r"$\zeta/s$",
-}
+_SHOWN = ("scaled_pressure", "scaled_energy_density", "cs2_at_temperature", "eta_over_s", "zeta_over_s")
 _KEPT, _REJECTED = COLOURS[:2]
 _STAGE_STYLES = {"drawn": "-", "kept": "--"}
 _CURVES, _MODES, _CORNER_MODES, _SPECTRUM_MODES = 100, 3, 5, 12
@@ -40,12 +43,13 @@ def plot_samples(prior: HotPrior, examples: xr.Dataset, *, axes: Sequence[Axes] 
     """Draw the first hundred samples, kept and rejected."""
     first = examples.isel(sample=slice(_CURVES))
     curves, kept = prior.curves(first["coefficient"].values), first["kept"].values
-    names = [name for name in _LABELS if name in curves]
+    names = [name for name in _SHOWN if name in curves]
     axes = panels(axes, len(names), len(names), min(PAGE / len(names), COLUMN), 2.7)
     for ax, name in zip(axes, names, strict=True):
         for rows, colour in ((~kept, _REJECTED), (kept, _KEPT)):
             ax.plot(prior.temperature, curves[name].values[rows].T, color=colour, linewidth=0.4, alpha=0.6)
-        ax.set(xlabel=_TEMPERATURE_LABEL, ylabel=_LABELS[name], xlim=prior.temperature[[0, -1]])
+        ax.set(xlabel=TEMPERATURE_LABEL, xlim=prior.temperature[[0, -1]])
+        label_axis(ax.yaxis, curves[name])
         if name == "cs2_at_temperature":  # an unstable sample has poles
             bound = getattr(prior, "max_cs2", 1)
             ax.axhline(bound, color=GREY, linestyle=":")
@@ -68,7 +72,7 @@ def plot_modes(result: xr.Dataset, *, axes: Sequence[Axes] | None = None) -> lis
         for stage, style in stages.items():
             for mode, function in enumerate(result["function"].sel(stage=stage, measure=measure)[:count]):
                 ax.plot(grid, function, style, color=COLOURS[mode])
-        label = r"$\ln(T/\mathrm{GeV})$" if measure == "ln T" else _TEMPERATURE_LABEL
+        label = r"$\ln(T/\mathrm{GeV})$" if measure == "ln T" else TEMPERATURE_LABEL
         differential = r"$d\ln T$" if measure == "ln T" else "$dT$"
         ax.set(xlabel=label, ylabel=f"latent mode, orthonormal in {differential}", xlim=grid[[0, -1]])
     _legend_above(axes[0], [Line2D([], [], color=COLOURS[k], label=f"mode {k + 1}") for k in range(count)])

@@ -11,13 +11,8 @@ from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 from eosdask.errors import InputError
 from eosdask.inference.quantities import saturation_density
 from eosdask.plots import style
+from eosdask.plots.tables import NUMBERS
 
-NUMBER_LABELS = {
-    "radius_1p4": "$R_{1.4}$ [km]",
-    "max_mass": r"$M_\mathrm{max}$ [$M_\odot$]",
-    "cs2_2nsat": r"$c_s^2(2\,n_\mathrm{sat})$",
-    "cs2_4nsat": r"$c_s^2(4\,n_\mathrm{sat})$",
-}
 _MAP_TICKS = (0.25, 0.5, 1, 2, 4)
 
 
@@ -66,8 +61,8 @@ def plot_influence(reduction: xr.Dataset, quantity: str = "radius_1p4", *, ax: A
         )
     ax.set_yticks(range(len(names) + 1), ["cuts alone", *names], **style.AS_TEXT)
     ax.set_ylim(len(names) + 0.6, -0.6)
-    if quantity in NUMBER_LABELS:
-        ax.set_xlabel(NUMBER_LABELS[quantity])
+    if quantity in NUMBERS:
+        ax.set_xlabel(NUMBERS[quantity].latex)
     else:
         ax.set_xlabel(quantity, **style.AS_TEXT)
     entries = [(handles["added"], "added in turn"), (handles["left_out"], "left out")]

@@ -1,7 +1,7 @@
 """One self-contained HTML page about a run."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,8 @@ from eosdask.plots import tables
 from eosdask.plots.paper import CAPTIONS
 
 
-def write_report(
-    posterior: xr.Dataset,
-    summary: Mapping[str, Any],
-    config_text: str,
-    citations: str | Iterable[str],
-    folder: Path | str,
-) -> Path:
+def write_report(posterior: xr.Dataset, summary: Mapping[str, Any], folder: Path) -> Path:
     """Write `report.html` into a run's folder, embedding the figures that are in its `figures/`."""
-    folder = Path(folder)
     images = {name: folder / "figures" / f"{name}.png" for name in CAPTIONS}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -38,8 +31,8 @@ def write_report(
             if path.is_file()
         },
         captions=CAPTIONS,
-        config=config_text,
-        bibtex=citations if isinstance(citations, str) else "\n\n".join(dict.fromkeys(citations)),
+        config=posterior.attrs["config"],
+        bibtex=posterior.attrs["citations"],
         tables=tables,
         min_ess=MIN_ESS,
         max_pareto_k=MAX_PARETO_K,

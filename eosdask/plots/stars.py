@@ -10,7 +10,6 @@ from matplotlib.lines import Line2D
 
 from eosdask.errors import InputError
 from eosdask.plots import style
-from eosdask.plots.bands import plot_mass_radius as plot_mass_radius
 from eosdask.plots.bands import pressure_axes
 from eosdask.stars.sequences import along, branches
 from eosdask.variables import require

@@ -27,6 +27,7 @@ RADIUS_LABEL = "$R$ [km]"
 CS2_LABEL = "$c_s^2$"
 PRESSURE_LABEL = r"$P$ [MeV fm$^{-3}$]"
 DENSITY_LABEL = r"$n_B / n_\mathrm{sat}$"
+TEMPERATURE_LABEL = "$T$ [GeV]"
 
 _SYMBOLS = {
     "gravitational mass [M_sun]": MASS_LABEL,
@@ -39,6 +40,10 @@ _SYMBOLS = {
     "tidal deformability": r"$\Lambda$",
     "moment of inertia [M_sun km^2]": r"$I$ [$M_\odot$ km$^2$]",
     "trace anomaly 1/3 - P/epsilon": r"$1/3 - P/\varepsilon$",
+    "temperature [GeV]": TEMPERATURE_LABEL,
+    **{name: f"${name}$" for name in ("P/T^4", "e/T^4", "s/T^3")},
+    "shear viscosity over entropy density": r"$\eta/s$",
+    "bulk viscosity over entropy density": r"$\zeta/s$",
 }
 _FAMILY_NAMES = {"gp": "GP", "mgp": "mGP"}
 _PAPER = {

@@ -6,7 +6,7 @@ from scipy.special import ndtr
 
 from eosdask.blocks import reduce
 from eosdask.process.moments import Moments, moments, normalise, weighted_rows
-from eosdask.variables import require
+from eosdask.variables import described, require
 
 EDGES = np.linspace(-6, 6, 241)
 _POWERS = 2  # the third and the fourth come before the histogram in `Moments.averages`
@@ -72,8 +72,5 @@ class CoefficientDistribution:
             "density": (("mode", "value"), shares[:, 1:-1] / np.diff(EDGES), "density of the coefficient"),
             "ess": ((), total.effective_samples, "effective sample size"),
         }
-        centres = ("value", (EDGES[1:] + EDGES[:-1]) / 2, {"units": "1", "long_name": "centre of the bin"})
-        return xr.Dataset(
-            {name: (*rest, {"units": "1", "long_name": text}) for name, (*rest, text) in variables.items()},
-            {"value": centres},
-        )
+        centres = described("value", (EDGES[1:] + EDGES[:-1]) / 2, "centre of the bin")
+        return xr.Dataset({name: described(*one) for name, one in variables.items()}, {"value": centres})

@@ -14,6 +14,13 @@ def uniforms(seed: int, stream: int, start: int, stop: int, width: int) -> np.nd
     return ((words >> np.uint64(12)) + 0.5) / 2.0**52
 
 
+def resample(weights: np.ndarray, draws: int, random: np.random.Generator) -> np.ndarray:
+    """Return each row's count in systematic resampling: its expected count, rounded up or down."""
+    total = np.cumsum(weights)
+    points = (np.arange(draws) + random.random()) / draws
+    return np.bincount(np.searchsorted(total / total[-1], points, side="right"), minlength=len(total))
+
+
 def normals(seed: int, stream: int, start: int, stop: int, width: int) -> np.ndarray:
     """Return `width` standard normal numbers for each sample in `range(start, stop)`."""
     return ndtri(uniforms(seed, stream, start, stop, width))

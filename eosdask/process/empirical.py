@@ -12,7 +12,7 @@ from eosdask.errors import InputError
 from eosdask.process.linear import MAX_POINTS
 from eosdask.process.modes import Modes, karhunen_loeve, quadrature_weights
 from eosdask.process.moments import Moments, moments, weighted_rows
-from eosdask.variables import require
+from eosdask.variables import described, require
 
 Measure = Literal["auto", "linear", "log"]
 
@@ -131,18 +131,17 @@ class _EmpiricalModes:
             variance = modes.total_variance
         shares = np.cumsum(eigenvalues) / variance if variance else np.ones(self.count)
         dims, shape = self.weights.dims, self.weights.shape
-        variables = {
-            "mean": (dims, total.mean.reshape(shape) + blank, self.units, f"mean of {self.variable}"),
-            "function": (("mode", *dims), functions.reshape(-1, *shape), "1", "orthonormal mode"),
-            "eigenvalue": ("mode", eigenvalues, "1", "integrated variance in the mode"),
-            "cumulative_share": ("mode", shares, "1", "share of the variance in the modes so far"),
-            "total_variance": ((), variance, "1", "integrated variance of all modes"),
-            "ess": ((), total.effective_samples, "1", "effective sample size"),
+        variables: dict[str, tuple] = {
+            "mean": (dims, total.mean.reshape(shape) + blank, f"mean of {self.variable}", self.units),
+            "function": (("mode", *dims), functions.reshape(-1, *shape), "orthonormal mode"),
+            "eigenvalue": ("mode", eigenvalues, "integrated variance in the mode"),
+            "cumulative_share": ("mode", shares, "share of the variance in the modes so far"),
+            "total_variance": ((), variance, "integrated variance of all modes"),
+            "ess": ((), total.effective_samples, "effective sample size"),
         }
-        weights = self.weights.variable.copy()
-        weights.attrs = {"units": "1", "long_name": "quadrature weight of the node"}
+        weights = described(dims, self.weights, "quadrature weight of the node")
         return xr.Dataset(
-            {name: (*rest, {"units": u, "long_name": text}) for name, (*rest, u, text) in variables.items()},
+            {name: described(*one) for name, one in variables.items()},
             {**self.weights.coords, "quadrature_weight": weights},
             {"variable": self.variable},
         )

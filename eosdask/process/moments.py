@@ -37,17 +37,15 @@ class Moments(NamedTuple):
         )
 
 
-def weighted_rows(
-    block: xr.Dataset, name: str, *, weighted: bool = True, kept_only: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
+def weighted_rows(block: xr.Dataset, name: str, *, weighted: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of a variable that count, flattened, and their log weights.
 
     Unweighted samples still carry `log_prior_weight`: it corrects for how they were drawn.
     """
-    source = "log_weight" if weighted and kept_only else "log_prior_weight"
+    source = "log_weight" if weighted else "log_prior_weight"
     log_weight = block[source].values if source in block else np.zeros(block.sizes["sample"])
     counts = log_weight != -np.inf
-    if kept_only and "kept" in block:
+    if "kept" in block:
         counts &= block["kept"].values
     rows = block[name].values[counts]
     return rows.reshape(len(rows), int(np.prod(rows.shape[1:]))).astype(float), log_weight[counts]

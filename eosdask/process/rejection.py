@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from eosdask.blocks import apply_stage, reduce
 from eosdask.errors import InputError
-from eosdask.variables import labelled, require
+from eosdask.variables import described, labelled, require
 
 Constraint = Callable[[xr.Dataset], ArrayLike]
 
@@ -72,9 +72,7 @@ class Rejections:
             "rejected": ("cut", fails.sum(axis=0), "samples that fail the cut"),
             "rejected_alone": ("cut", alone.sum(axis=0), "samples that fail this cut and no other"),
         }
-        variables = {
-            name: (*rest, {"units": "1", "long_name": text}) for name, (*rest, text) in counts.items()
-        }
+        variables = {name: described(*one) for name, one in counts.items()}
         return xr.Dataset(variables, labelled({"cut": _cuts(block)}).coords)
 
     def merge(self, first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:

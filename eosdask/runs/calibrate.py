@@ -24,13 +24,12 @@ from eosdask.calibration.sampling import NotConverged, Sampler, sample_posterior
 from eosdask.calibration.space import Space
 from eosdask.calibration.tasks import spread
 from eosdask.errors import InputError
-from eosdask.observations.base import file_hash
 from eosdask.runs import netcdf
-from eosdask.runs.cluster import Cluster, Local, current_client
-from eosdask.runs.config import Whole, dump_toml, plain, read_toml
+from eosdask.runs.cluster import Cluster, Local, connected
+from eosdask.runs.config import Whole, configure, dump_toml, plain, read_toml
 from eosdask.runs.results import FIGURES, POSTERIOR, SUMMARY, say_in_notebook
 from eosdask.runs.store import CONFIG, MANIFEST, SHARDS, Store, open_store
-from eosdask.settings import Settings
+from eosdask.settings import Settings, file_hash
 
 CHAINS, UNCONVERGED, DESIGN, VALIDATION = "chains.nc", "unconverged.nc", "design.nc", "validation.nc"
 _SETS = ("", "validation_")
@@ -72,8 +71,7 @@ class CalibrationConfig(Space):
 
 def load_calibration(path: Path | str, **overrides: Any) -> CalibrationConfig:
     """Read a config file. Paths in it are relative to it. Keywords that are not None take precedence."""
-    given = read_toml(Path(path)) | {key: value for key, value in overrides.items() if value is not None}
-    return CalibrationConfig.model_validate(given, context={"folder": Path(path).absolute().parent})
+    return configure(CalibrationConfig, read_toml(path), path, **overrides)
 
 
 def calibrate(config: CalibrationConfig, out: Path | str, say: Say = say_in_notebook) -> dict[str, Any]:
@@ -161,15 +159,11 @@ def _open(config: CalibrationConfig, folder: Path) -> Iterator[Store]:
 
 @contextlib.contextmanager
 def _workers(cluster: Cluster, folder: Path, say: Say) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if current_client() is None and not dask.config.get("scheduler", None):
-            client = stack.enter_context(cluster.connect(folder))
-            stack.enter_context(dask.config.set(scheduler=client))
-            if notice := cluster.notice(client):
-                say(notice)
+    with connected(None if dask.config.get("scheduler", None) else cluster, folder, say) as client:
         # The emulator travels with the chains.
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "4GB"}))
-        yield
+        quiet = {"distributed.admin.large-graph-warning-threshold": "4GB"}
+        with dask.config.set(quiet, scheduler=dask.config.get("scheduler", None) or client):
+            yield
 
 
 def _designs(config: CalibrationConfig, space: Space) -> list[np.ndarray]:
@@ -251,6 +245,6 @@ def _write_results(
             .mean(),
         }
     store.write(POSTERIOR, netcdf.encode(comparison, bands))
-    store.write(SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    store.write_json(SUMMARY, summary)
     save_calibration_figures(bands, comparison, chains, space.parameters, store.folder / FIGURES)
     return summary

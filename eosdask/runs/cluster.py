@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -12,7 +12,7 @@ import pydantic
 from eosdask.errors import InputError
 from eosdask.runs.batch import Batch
 from eosdask.runs.launch import LOOPBACK_PORT, WORKER_DASK_CONFIG, start_forkserver
-from eosdask.settings import Settings
+from eosdask.settings import DataFile, Settings
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -73,13 +73,8 @@ class Scheduler(Settings):
     kind: Literal["scheduler"] = "scheduler"
     address: str | None = None
     """The scheduler's address, such as `tls://login1:8786`."""
-    file: Path | None = None
+    file: DataFile | None = None
     """Or the file that `dask scheduler --scheduler-file` wrote."""
-
-    @pydantic.field_validator("file")
-    @classmethod
-    def _beside_config(cls, file: Path | None, info: pydantic.ValidationInfo) -> Path | None:
-        return file and Path((info.context or {}).get("folder", "."), file.expanduser()).absolute()
 
     @pydantic.model_validator(mode="after")
     def _one_way_to_find_it(self) -> Self:
@@ -117,18 +112,26 @@ Cluster = Annotated[
 ]
 
 
-def current_client() -> "Client | None":
-    """Return the Dask client that the user has made, if any."""
+@contextlib.contextmanager
+def connected(
+    cluster: Cluster | None, folder: Path, say: Callable[[str], object], tasks: int = MAX_LOCAL_WORKERS
+) -> Iterator["Client | None"]:
+    """Yield the Dask client that the user has made, or else one of `cluster`, or else None."""
+    users = None
     if distributed := sys.modules.get("distributed"):
         with contextlib.suppress(ValueError):
-            return distributed.default_client()
-    return None
+            users = distributed.default_client()
+    if users or cluster is None:
+        yield users
+        return
+    with cluster.connect(folder, tasks) as client, client.as_current():
+        if notice := cluster.notice(client):
+            say(notice)
+        yield client
 
 
-def with_workers(cluster: Cluster, workers: int | None) -> Cluster:
+def with_workers(cluster: Cluster | None, workers: int) -> Local:
     """Apply `--workers` to a section."""
-    if workers is None:
-        return cluster
-    if not isinstance(cluster, Local):
+    if not isinstance(cluster, Local | None):
         raise InputError(f"--workers sizes a local cluster, and this one is of kind {cluster.kind!r}")
-    return Local(workers=workers, dashboard=cluster.dashboard)
+    return Local(workers=workers, dashboard=bool(cluster and cluster.dashboard))

@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import pydantic
 import tomli_w
@@ -17,12 +17,13 @@ from eosdask.observations.base import Observation
 from eosdask.observations.catalogue import CURRENT, PAPER, AnyObservation, with_mass_prior
 from eosdask.observations.population import MassPrior
 from eosdask.process.generate import DEFAULT_CHUNK, Prior
-from eosdask.runs.cluster import Cluster, Local
+from eosdask.runs.cluster import Cluster, Local, with_workers
 from eosdask.runs.priors import AS_PRINTED, ColdPrior
 from eosdask.settings import Settings
 from eosdask.stars.prune import Cuts
 from eosdask.stars.solve import Solver
 
+Config = TypeVar("Config", bound=Settings)
 PAPER_SAMPLES = 900_000
 MAX_CHUNK = 100_000  # a worker holds some 8 kB for each sample of a chunk
 
@@ -59,7 +60,7 @@ def _source(given: Any, prior: pydantic.ValidatorFunctionWrapHandler, info: pyda
             "use generate, solve_tov, prune and weigh"
         )
     # Trying both halves of the union would report every fault twice.
-    if isinstance(given, TableSet) or (isinstance(given, dict) and given.get("kind") == "tables"):
+    if isinstance(given, TableSet) or (isinstance(given, dict) and given.get("kind") in ("tables", "table")):
         return TableSet.model_validate(given, context=info.context)
     return pydantic.TypeAdapter(ColdPrior).validate_python(given, context=info.context)
 
@@ -115,7 +116,7 @@ class RunConfig(ObservationChanges):
         if not isinstance(given, dict):
             return given
         preset, prior = PRESETS.get(str(given.get("preset")), PRESETS["paper"]), given.get("prior", {})
-        if isinstance(prior, dict) and prior.get("kind") != "tables":
+        if isinstance(prior, dict) and prior.get("kind") not in ("tables", "table"):
             has_trends = str(prior.get("kind", "modified_gp")).endswith("gp")
             prior = {
                 key: value for key, value in preset.prior.items() if has_trends or key != "trends"
@@ -159,16 +160,29 @@ def dump_toml(config: Mapping[str, Any]) -> str:
     )
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Return the content of a TOML file."""
+def read_toml(path: Path | str | None) -> dict[str, Any]:
+    """Return the content of a TOML file, if one is named."""
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path)) if path else {}
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 
 
+def configure(
+    kind: type[Config],
+    given: dict[str, Any],
+    path: Path | str | None,
+    workers: int | None = None,
+    **overrides: Any,
+) -> Config:
+    """Validate what the file at `path` holds. Keywords that are not None take precedence."""
+    given = given | {key: value for key, value in overrides.items() if value is not None}
+    config: Any = kind.model_validate(given, context={"folder": Path(path or "config").absolute().parent})
+    if workers is None:
+        return config
+    return config.model_copy(update={"cluster": with_workers(config.cluster, workers)})
+
+
 def load_config(path: Path | str | None = None, **overrides: Any) -> RunConfig:
-    """Read a config file. Paths in it are relative to it. Keywords that are not None take precedence."""
-    given = read_toml(Path(path)) if path else {}
-    given |= {key: value for key, value in overrides.items() if value is not None}
-    return RunConfig.model_validate(given, context={"folder": Path(path or "config").absolute().parent})
+    """Read a config file. Paths in it are relative to it. Keywords, `workers` among them, take precedence."""
+    return configure(RunConfig, read_toml(path), path, **overrides)

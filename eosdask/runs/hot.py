@@ -1,7 +1,6 @@
 """A run of a hot prior: draw, reject, store and describe."""
 
 import functools
-import json
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from eosdask.hot.priors import AnyHotPrior, named
 from eosdask.inference.census import census, merge_census
 from eosdask.process.generate import draw_block
 from eosdask.runs.cluster import Cluster
-from eosdask.runs.config import Whole, dump_toml, plain, read_toml
+from eosdask.runs.config import Whole, configure, dump_toml, plain, read_toml
 from eosdask.runs.driver import Job
 from eosdask.runs.hot_results import HotAnalysis, describe_hot, summarise_hot
 from eosdask.runs.results import FIGURES, POSTERIOR, SUMMARY, Reporter, carry_out
@@ -45,7 +44,7 @@ class HotConfig(Settings):
     prior: AnyHotPrior
     """The prior's settings."""
     cluster: Cluster | None = None
-    """Where the work is done; by default on threads, since most runs end before workers could start."""
+    """Where the work is done; by default on this machine's cores, without a Dask cluster."""
 
 
 def load_hot_config(
@@ -55,7 +54,7 @@ def load_hot_config(
     **settings: Any,
 ) -> HotConfig:
     """Join a prior's name, a config file and overriding settings; those that are None are not given."""
-    given = read_toml(config) if config else {}
+    given = read_toml(config)
     section = given.get("prior", {})
     if not isinstance(section, dict):
         raise InputError(f"{config}: `prior` must be a section, [prior], with a `kind`")
@@ -68,9 +67,7 @@ def load_hot_config(
     for key in implied.keys() & written.keys():
         if implied[key] != written[key]:
             raise InputError(f"{prior} has {key} = {implied[key]!r}, but {config} says {written[key]!r}")
-    given |= {key: value for key, value in settings.items() if value is not None}
-    given["prior"] = implied | written | (prior_settings or {})
-    return HotConfig.model_validate(given, context={"folder": config.parent if config else Path()})
+    return configure(HotConfig, given, config, prior=implied | written | (prior_settings or {}), **settings)
 
 
 def run_hot(config: HotConfig, out: Path | str, reporter: Reporter | None = None) -> dict[str, Any]:
@@ -92,7 +89,7 @@ def run_hot(config: HotConfig, out: Path | str, reporter: Reporter | None = None
         result = describe_hot(prior, reduced, header)
         summary = summarise_hot(result)
         store.write_dataset(POSTERIOR, result.assign_attrs(eosdask_version=__version__))
-        store.write(SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
+        store.write_json(SUMMARY, summary)
 
         from eosdask.plots.hot import save_hot_figures
 

@@ -10,13 +10,13 @@ from eosdask.errors import InputError
 from eosdask.hot.base import HotPrior
 from eosdask.inference import tallies
 from eosdask.inference.census import stored_census
-from eosdask.inference.diagnostics import described
 from eosdask.inference.groups import Groups
 from eosdask.inference.posteriors import Distribution, cut_counts, distribution
 from eosdask.process.coefficients import CoefficientDistribution, gaussian_information
 from eosdask.process.generate import draw_block
 from eosdask.process.modes import Modes, quadrature_weights
 from eosdask.process.moments import Moments
+from eosdask.variables import described
 
 _BAND_NODES, _BAND_BINS = 100, 512
 _ROWS_AT_ONCE = 1000

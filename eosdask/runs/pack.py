@@ -12,6 +12,7 @@ import xarray as xr
 
 from eosdask import __version__
 from eosdask.errors import InputError
+from eosdask.process.draws import resample
 from eosdask.runs import netcdf
 from eosdask.runs.driver import Progress
 from eosdask.runs.shards import digest
@@ -81,12 +82,10 @@ def _pick(source: StoredRun, draws: int, seed: int) -> np.ndarray:
     falling = np.sort(share)[::-1]
     scales = (draws - np.arange(draws)) / np.cumsum(falling[::-1])[::-1][:draws]
     odds = np.minimum(share * scales[np.argmax(scales * falling[:draws] <= 1)], 1)
-    certain, others = np.flatnonzero(odds == 1), np.flatnonzero(odds < 1)
-    teeth = np.random.default_rng(seed).random() + np.arange(draws - len(certain))
-    drawn = others[np.searchsorted(np.cumsum(odds[others]), teeth).clip(max=len(others) - 1)]
-    picked = np.zeros_like(odds)
-    picked[certain], picked[drawn] = 1, odds[drawn]
-    return picked
+    picked = odds == 1
+    if left := draws - picked.sum():
+        picked |= resample(np.where(picked, 0, odds), left, np.random.default_rng(seed)) > 0
+    return odds * picked
 
 
 def _blocks(source: StoredRun, odds: np.ndarray | None) -> Iterator[xr.Dataset]:

@@ -25,14 +25,13 @@ from eosdask.observations.custom import Custom
 from eosdask.observations.weigh import record_of
 from eosdask.process.generate import Prior, build_block, draw_block, unweighed
 from eosdask.process.linear import one_thread
-from eosdask.runs.cluster import current_client, with_workers
+from eosdask.runs.cluster import connected, with_workers
 from eosdask.runs.cold import EXAMPLE_DRAWS, Pipeline, identity
 from eosdask.runs.config import RunConfig, load_config, plain
 from eosdask.runs.driver import Job
-from eosdask.runs.results import Reporter, carry_out, read_dataset, require_cold, write_results
-from eosdask.runs.reweight import origin, warnings_of
+from eosdask.runs.results import Reporter, carry_out, open_parent, origin, read_dataset, write_results
 from eosdask.runs.store import Store, open_store
-from eosdask.runs.stored import StoredRun, open_run
+from eosdask.runs.stored import StoredRun
 from eosdask.stars.prune import Cuts
 from eosdask.variables import labelled
 
@@ -93,30 +92,20 @@ def refine(
     """
     if not 1 <= ess <= MAX_ESS:
         raise InputError(f"the effective sample size must be from 1 to {MAX_ESS:,}, not {ess:g}")
-    parent, reporter = open_run(run), reporter or Reporter()
-    if Path(out).resolve() == parent.path.resolve():
-        raise InputError("refining leaves a run as it is and makes a new one; choose another --out")
-    require_cold(parent.identity(), parent.path, "refined")
-    if "star_mass" not in parent.header():
-        raise InputError(f'{parent.path} was run with keep = "scalars", so it has no draws to learn from')
+    parent, reporter = open_parent(run, out, "refined"), reporter or Reporter()
     config = _choose_config(parent, config, seed)
     if not isinstance(config.prior, Prior):
         raise InputError(f"{parent.path} is a set of tables, so there is no prior to draw more samples from")
     sampler = _Sampler(config.prior, Pipeline.of(config), config.seed)
     described = identity(config, sampler.pipeline) | {"command": "refine", "parent": parent.identity()}
     _refuse_another_analysis(parent, sampler.pipeline, described)
-    cluster = with_workers(config.cluster, workers)
+    cluster = config.cluster if workers is None else with_workers(config.cluster, workers)
 
     with open_store(out, described) as store, contextlib.ExitStack() as stack:
         examples = draw_block(config.prior, config.seed, 0, EXAMPLE_DRAWS)
         sampler.pipeline(examples)  # compiles once, before any worker would
-        client = current_client()
-        if client is None:
-            tasks = math.ceil(10 * max(ess, _CHUNK) / _CHUNK)
-            client = stack.enter_context(cluster.connect(store.folder, tasks))
-            if notice := cluster.notice(client):
-                reporter.say(notice)
-            stack.enter_context(client.as_current())
+        tasks = math.ceil(10 * max(ess, _CHUNK) / _CHUNK)
+        client = stack.enter_context(connected(cluster, store.folder, reporter.say, tasks))
         if not (store.folder / PROPOSAL).exists():
             _learn(store, parent, sampler, client, reporter.say)
         stored = read_dataset(store.folder / PROPOSAL)
@@ -129,7 +118,7 @@ def refine(
             json.loads(plan.read_bytes())["samples"] if plan.exists() else _whole_chunks(min(5 * ess, 40_000))
         )
         while True:
-            store.write(PLAN, json.dumps({"samples": samples}))
+            store.write_json(PLAN, {"samples": samples})
             job = Job(samples, _CHUNK, block, Analysis(), merge_census, scalars_only=config.keep == "scalars")
             posterior = carry_out(job, store, None, text, reporter).result
             pooled = part(posterior, "evidence", pooled=True)
@@ -140,8 +129,7 @@ def refine(
             most = max(2, min(reached / 20, 10**6 / samples))
             samples = _whole_chunks(samples * min(1.15 * ess / max(reached, 1), most))
         solved = int(pooled["samples"]) + int(stored.attrs["adaptation_samples"])
-        warnings = warnings_of(posterior, described)
-        summary = write_results(store, posterior, text, examples, samples=solved, warnings=warnings)
+        summary = write_results(store, posterior, text, examples, samples=solved)
     if reached < ess:
         raise InputError(
             f"{solved:,} samples gave only {reached:,.0f} effective ones; {out} holds that result"

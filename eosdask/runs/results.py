@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +15,18 @@ from eosdask.errors import InputError
 from eosdask.inference.summary import summarise
 from eosdask.runs import netcdf
 from eosdask.runs.claim import claim
-from eosdask.runs.cluster import Cluster, current_client
+from eosdask.runs.cluster import Cluster, connected
 from eosdask.runs.departures import departures
 from eosdask.runs.driver import Job, Outcome, Progress, disk_needed, execute
 from eosdask.runs.pool import local_pool
 from eosdask.runs.store import CONFIG, Store, read_manifest
+from eosdask.runs.stored import StoredRun, open_run
 
 POSTERIOR, SUMMARY, EXAMPLES, FIGURES = "posterior.nc", "summary.json", "examples.nc", "figures"
+_REFINED_COUNTS = (
+    "the samples were drawn where the posterior is, so the counts of those drawn, kept and removed say "
+    "nothing of the prior; weighted results are not affected"
+)
 
 
 def _in_notebook() -> bool:
@@ -67,13 +72,7 @@ def carry_out(
     needed = disk_needed(job, store)
     store.write(CONFIG, config_text)
     say(f"Writing to {store.folder}; this needs about {format_bytes(needed)} of disk.")
-    with contextlib.ExitStack() as stack:
-        client = current_client()
-        if client is None and cluster is not None:
-            client = stack.enter_context(cluster.connect(store.folder, job.chunk_count))
-            if notice := cluster.notice(client):
-                say(notice)
-        show = stack.enter_context(progress(job.samples))
+    with connected(cluster, store.folder, say, job.chunk_count) as client, progress(job.samples) as show:
 
         def advance(done: int) -> None:
             if show:
@@ -89,6 +88,11 @@ def write_results(
     """Write all that follows from a finished `Analysis`, and return the summary, updated with `more`."""
     summary = summarise(posterior) | more
     summary["departures"] = departures(posterior.attrs, summary["samples"])
+    if origin(store.identity)["command"] == "refine":
+        summary["departures"].append(
+            "The samples come from adaptive importance sampling, not from the prior."
+        )
+        summary["warnings"].append(_REFINED_COUNTS)
     entries = [
         entry for record in json.loads(posterior.attrs["observations"]) for entry in record["citations"]
     ]
@@ -97,7 +101,7 @@ def write_results(
         config=config_text, citations=citations, departures=json.dumps(summary["departures"])
     )
     store.write_dataset(POSTERIOR, posterior)
-    store.write(SUMMARY, json.dumps(summary, indent=1, allow_nan=False) + "\n")
+    store.write_json(SUMMARY, summary)
     if examples is not None:
         store.write_dataset(EXAMPLES, examples)
     _draw(store.folder, posterior, summary)
@@ -111,7 +115,7 @@ def report(folder: Path | str) -> Path:
         raise InputError(
             f"{folder} is a file; a report needs a run's folder, as `eosdask reweight` makes from it"
         )
-    require_cold(read_manifest(folder)["identity"], folder, "reported on")
+    _require_cold(read_manifest(folder)["identity"], folder, "reported on")
     with claim(folder):
         try:
             posterior = read_dataset(folder / POSTERIOR)
@@ -123,7 +127,23 @@ def report(folder: Path | str) -> Path:
         return _draw(folder, posterior, summary)
 
 
-def require_cold(identity: dict[str, Any], path: Path, what: str) -> None:
+def origin(identity: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the identity of the run that drew the samples, however often they were reweighted since."""
+    return origin(identity["parent"]) if identity["command"] == "reweight" else identity
+
+
+def open_parent(run: Path | str, out: Path | str, what: str) -> StoredRun:
+    """Open a run from whose stars a new one is to be made in `out`."""
+    parent = open_run(run)
+    if Path(out).resolve() == parent.path.resolve():
+        raise InputError(f"a run is {what} into a new one, and stays as it is; choose another --out")
+    _require_cold(parent.identity(), parent.path, what)
+    if "star_mass" not in parent.header():
+        raise InputError(f'{parent.path} was run with keep = "scalars", so it cannot be {what}')
+    return parent
+
+
+def _require_cold(identity: dict[str, Any], path: Path, what: str) -> None:
     """Refuse a run that is not of neutron stars."""
     if identity.get("command") not in ("run", "reweight", "refine"):
         raise InputError(f"{path} is not a neutron-star run, and only those can be {what}")
@@ -149,9 +169,9 @@ def _draw(folder: Path, posterior: xr.Dataset, summary: dict[str, Any]) -> Path:
     with local_pool(
         lambda name: save_figures(posterior, examples, folder / FIGURES, [name]), len(CAPTIONS)
     ) as start:
-        for future in [start(name) for name in CAPTIONS]:
+        for future in [start(name) for name in sorted(CAPTIONS, reverse=True)]:  # the costliest are not last
             future.result()
-    return write_report(posterior, summary, posterior.attrs["config"], posterior.attrs["citations"], folder)
+    return write_report(posterior, summary, folder)
 
 
 _METHOD = """@article{Mroczek2023,

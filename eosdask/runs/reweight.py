@@ -6,7 +6,7 @@ import functools
 import json
 import math
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,26 +17,19 @@ from eosdask.blocks import concatenate, extend
 from eosdask.errors import InputError
 from eosdask.inference.analysis import Analysis
 from eosdask.inference.census import census, merge_census
-from eosdask.inference.summary import summarise
 from eosdask.observations.base import Observation
 from eosdask.observations.catalogue import AnyObservation, with_mass_prior
 from eosdask.observations.population import MassPrior
 from eosdask.observations.weigh import load_observations, weigh_block
 from eosdask.runs.cluster import Cluster
 from eosdask.runs.cold import describe_observations, keep_passing
-from eosdask.runs.config import ObservationChanges, RunConfig, dump_toml, plain, read_toml
+from eosdask.runs.config import ObservationChanges, RunConfig, configure, dump_toml, plain, read_toml
 from eosdask.runs.driver import Job
-from eosdask.runs.results import Reporter, carry_out, read_examples, require_cold, write_results
+from eosdask.runs.results import Reporter, carry_out, open_parent, read_examples, write_results
 from eosdask.runs.shards import census_of, with_census, without_census
 from eosdask.runs.store import open_store
-from eosdask.runs.stored import StoredRun, open_run
+from eosdask.runs.stored import StoredRun
 from eosdask.stars.prune import Cuts
-
-_COUNTS = (
-    "the samples were drawn where the posterior is, so the counts of those drawn, kept and removed say "
-    "nothing of the prior; weighted results are not affected"
-)
-
 
 _ROWS_PER_SHARD = 9000
 
@@ -81,20 +74,19 @@ class _Reweigh:
 
 def reweight(
     run: Path | str,
-    config: Path | str,
+    config: Path | str | Mapping[str, Any],
     out: Path | str,
+    *,
+    workers: int | None = None,
     reporter: Reporter | None = None,
-    cluster: Cluster | None = None,
 ) -> dict[str, Any]:
-    """Apply a config's observations and cuts to a run folder or packed file, and return the new summary."""
-    parent = open_run(run)
-    if Path(out).resolve() == parent.path.resolve():
-        raise InputError("reweighting leaves a run as it is and makes a new one; choose another --out")
-    require_cold(parent.identity(), parent.path, "reweighted")
+    """Apply observations and cuts to a run folder or packed file, and return the new summary.
+
+    `config` is a TOML file, or a dict of the same keys.
+    """
+    parent = open_parent(run, out, "reweighted")
     header, earlier = parent.header(), tomllib.loads(parent.config_text())
-    if "star_mass" not in header:
-        raise InputError(f'{parent.path} was run with keep = "scalars", so it has no stars to reweight')
-    changes = _read_changes(Path(config), earlier, Cuts.model_validate_json(header.attrs["cuts"]))
+    changes = _read_changes(config, earlier, Cuts.model_validate_json(header.attrs["cuts"]), workers)
 
     drop = changes.dropped(header["observation"].values.tolist())
     staying = [one for one in earlier["observations"] if one["name"] not in drop]
@@ -135,29 +127,19 @@ def reweight(
     examples = None if parent.packed else read_examples(parent.path)
     with open_store(out, identity) as store:
         text = dump_toml(merged)
-        posterior = carry_out(job, store, cluster or changes.cluster, text, reporter).result
-        return write_results(store, posterior, text, examples, warnings=warnings_of(posterior, identity))
+        posterior = carry_out(job, store, changes.cluster, text, reporter).result
+        return write_results(store, posterior, text, examples)
 
 
-def origin(identity: dict[str, Any]) -> dict[str, Any]:
-    """Return the identity of the run that drew the samples, however often they were reweighted since."""
-    return origin(identity["parent"]) if identity["command"] == "reweight" else identity
-
-
-def warnings_of(posterior: xr.Dataset, identity: dict[str, Any]) -> list[str]:
-    """Return what must not be quoted of a run, which includes the counts of a refined one."""
-    return summarise(posterior)["warnings"] + [_COUNTS] * (origin(identity)["command"] == "refine")
-
-
-def _read_changes(path: Path, earlier: dict[str, Any], cuts: Cuts) -> Reweighting:
-    given = read_toml(path)
+def _read_changes(config: Any, earlier: dict[str, Any], cuts: Cuts, workers: int | None) -> Reweighting:
+    given, path = (dict(config), None) if isinstance(config, Mapping) else (read_toml(config), config)
     # An edited copy of the run's own config.toml will do.
     for key in sorted(given.keys() & (RunConfig.model_fields.keys() - Reweighting.model_fields.keys())):
         if given.pop(key) != earlier.get(key) and key != "chunk":
-            raise InputError(f"{path}: {key} differs from the run's, and reweighting cannot change it")
+            raise InputError(f"{key} differs from the run's, and reweighting cannot change it")
     if isinstance(given.setdefault("cuts", {}), dict):
         given["cuts"] = cuts.model_dump() | given["cuts"]
-    changes = Reweighting.model_validate(given, context={"folder": path.absolute().parent})
+    changes = configure(Reweighting, given, path, workers)
     if looser := changes.cuts.loosens(cuts):
         raise InputError(
             f"cuts.{looser[0]} can be tightened but not loosened: the run, at {plain(cuts)[looser[0]]}, "

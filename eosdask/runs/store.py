@@ -32,6 +32,10 @@ class Store:
         self._check_claim()
         netcdf.write_file(self.folder / name, content)
 
+    def write_json(self, name: str, content: Mapping[str, Any]) -> None:
+        """Write a JSON file of the run."""
+        self.write(name, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
     def write_dataset(self, name: str, dataset: xr.Dataset) -> None:
         """Write a netCDF file of the run, with the format version among its attributes."""
         self.write(name, netcdf.encode(dataset, compress={"/"}))
@@ -55,7 +59,7 @@ class Store:
 
     def _write_manifest(self, **contents: Any) -> None:
         manifest = {"format_version": netcdf.FORMAT_VERSION, "identity": self.identity, **contents}
-        self.write(MANIFEST, json.dumps(manifest, indent=1) + "\n")
+        self.write_json(MANIFEST, manifest)
 
 
 @contextlib.contextmanager

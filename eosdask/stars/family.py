@@ -115,7 +115,7 @@ def solve_family(
                 break
 
     while start > 0:  # look lower down if the sequence starts too late, or never reaches the least mass
-        heaviest = _heaviest_stable(stars, count)
+        heaviest = heaviest_stable(stars, count)
         lighter = min(min_mass, heaviest if heaviest > 0 or count == 0 else stars[0, MASS])
         lower = 0
         while lower + 1 < start and not _may_weigh(centres, lower + 1, lighter):
@@ -131,7 +131,7 @@ def solve_family(
     failed = failed and (count < 2 or stars[count - 1, MODES] == 0)
 
     for _ in range(_ROUNDS if count > 1 and not failed else 0):
-        wanted = _refine_centres(space, count, min(min_mass, _heaviest_stable(stars, count)), tolerance)
+        wanted = _refine_centres(space, count, min(min_mass, heaviest_stable(stars, count)), tolerance)
         if wanted == 0:
             break
         count, complete = _add_stars(space, 0, wanted, count)
@@ -165,7 +165,7 @@ def _nothing_follows(stars: np.ndarray, count: int, min_mass: float) -> bool:
     top = count - 1
     if count < 2 or stars[top, MODES] == 0 or stars[top - 1, RADIUS] >= LARGEST_RADIUS:
         return False
-    h, lightest = stars[top, ENTHALPY], min(min_mass, _heaviest_stable(stars, count))
+    h, lightest = stars[top, ENTHALPY], min(min_mass, heaviest_stable(stars, count))
     lightest = max(lightest, stars[top, MASS]) if h > _HIGH_ENTHALPY else lightest
     return h > _HIGHEST_ENTHALPY or stars[top, CENTRAL_ENERGY] * lightest**2 > _HIGHEST_ENERGY_MASS2
 
@@ -252,7 +252,7 @@ def _add_stars(space: Workspace, start: int, stop: int, count: int) -> tuple[int
 
 
 @subroutine
-def _heaviest_stable(stars: np.ndarray, count: int) -> float:
+def heaviest_stable(stars: np.ndarray, count: int) -> float:
     heaviest = 0.0
     for j in range(count - 1):
         if stars[j, MODES] == 0:

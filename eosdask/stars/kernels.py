@@ -36,7 +36,14 @@ from eosdask.stars.equations import (
     Z,
     march_extended,
 )
-from eosdask.stars.family import REFERENCE_MASS, Aim, Workspace, describe_centre, solve_family
+from eosdask.stars.family import (
+    REFERENCE_MASS,
+    Aim,
+    Workspace,
+    describe_centre,
+    heaviest_stable,
+    solve_family,
+)
 from eosdask.stars.lanes import WIDTH
 from eosdask.stars.mesh import GEOMETRIC, ROW, grow, locate, plan_route, set_centre
 from eosdask.units import ATOMIC_MASS_UNIT, SOLAR_MASS_IN_KM
@@ -96,10 +103,7 @@ def _rewind(space: Workspace, size: int, row: int) -> None:
 @subroutine
 def _report(space: Workspace, count: int, min_mass: float, out: Solution, sample: int) -> int:
     stars, kept = space.stars, space.centres
-    heaviest = 0.0
-    for j in range(count - 1):
-        if stars[j, MODES] == 0:
-            heaviest = max(heaviest, stars[j + 1, MASS])
+    heaviest = heaviest_stable(stars, count)
 
     # Copy the stable stars to `kept`, where MODES holds the branch instead.
     size = branches = first = 0

@@ -14,7 +14,7 @@ from eosdask.errors import InputError
 from eosdask.matter.state import MATTER_VARIABLES, state_at
 from eosdask.stars.kernels import interpolate_branches
 from eosdask.units import SOLAR_MASS_IN_KM
-from eosdask.variables import MASS, VARIABLES, require
+from eosdask.variables import MASS, VARIABLES, described, require
 
 QUANTITIES = tuple(name[5:] for name in VARIABLES if name.startswith("star_") and name != "star_branch")
 _CENTRAL_STATE = {"central_energy_density": "energy_density", "central_density": "baryon_density"}
@@ -117,6 +117,4 @@ def _at_mass_block(block: xr.Dataset, masses: np.ndarray, names: list[str], room
         name: (("sample", "stable_branch", "mass"), array, block.variables[f"star_{name}"].attrs)
         for name, array in zip(names, values, strict=True)
     }
-    return xr.Dataset(
-        variables, {"mass": ("mass", masses, {"units": MASS, "long_name": "gravitational mass"})}
-    )
+    return xr.Dataset(variables, {"mass": described("mass", masses, "gravitational mass", MASS)})

@@ -16,7 +16,7 @@ from eosdask.settings import Settings
 from eosdask.stars import kernels
 from eosdask.stars.family import REFERENCE_MASS, Aim, workspace
 from eosdask.units import SOLAR_MASS_IN_KM
-from eosdask.variables import FLAGS, INERTIA, MASS, ONE, RADIUS, VARIABLES, labelled, require
+from eosdask.variables import FLAGS, INERTIA, MASS, RADIUS, VARIABLES, described, labelled, require
 
 # Raise this when a change moves any drawn or solved number; runs of different versions are not joined.
 NUMERICS_VERSION = 2
@@ -149,18 +149,18 @@ def star_profile(eos: xr.Dataset, central_pressure: float, *, points: int = 200)
     inside = _interiors(matter, np.full((1, points - 1), central_pressure), pressure[1:])[:, 0]
     radius, mass, y, baryon_mass, inertia = np.column_stack([[0, 0, 2, 0, 0], inside])
     state = state_at(eos, "pressure", pressure)
-    names = ("energy_density", "baryon_density", "cs2")
-    columns = {
-        name: (getattr(state, name)[0], VARIABLES[name].units, VARIABLES[name].long_name) for name in names
+    columns = {name: getattr(state, name)[0] for name in ("energy_density", "baryon_density", "cs2")}
+    profile = {
+        name: described("radius", values, VARIABLES[name].long_name, VARIABLES[name].units)
+        for name, values in (columns | {"pressure": pressure}).items()
     }
-    columns |= {
-        "pressure": (pressure, VARIABLES["pressure"].units, "pressure"),
-        "mass": (mass, MASS, "enclosed gravitational mass"),
-        "baryon_mass": (baryon_mass, MASS, "enclosed baryon mass"),
-        "tidal_slope": (y, ONE, "logarithmic slope y of the tidal perturbation"),
-    }
-    profile = {name: ("radius", v, {"units": u, "long_name": text}) for name, (v, u, text) in columns.items()}
-    whole = {"moment_of_inertia": ((), inertia[-1], {"units": INERTIA, "long_name": "moment of inertia"})}
     return xr.Dataset(
-        profile | whole, {"radius": ("radius", radius, {"units": RADIUS, "long_name": "areal radius"})}
+        profile
+        | {
+            "mass": described("radius", mass, "enclosed gravitational mass", MASS),
+            "baryon_mass": described("radius", baryon_mass, "enclosed baryon mass", MASS),
+            "tidal_slope": described("radius", y, "logarithmic slope y of the tidal perturbation"),
+            "moment_of_inertia": described("", inertia[-1], "moment of inertia", INERTIA),
+        },
+        {"radius": described("radius", radius, "areal radius", RADIUS)},
     )

@@ -1,12 +1,9 @@
 import dask
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import signal, stats
+from scipy import stats
 
 from eosdask import InputError, ShearViscosity
-from eosdask.calibration.convergence import bulk_ess, r_hat, tail_ess
 from eosdask.calibration.flow import fit_flow
 from eosdask.calibration.sampling import NotConverged, Sampler, sample_posterior
 from eosdask.calibration.space import Function, Space
@@ -120,20 +117,6 @@ def test_flow_and_zero_likelihood_give_the_posterior_of_importance_sampling():
             sample_posterior(space_of(BOUNDED), log_likelihood, Sampler(min_ess=3000, **QUICK), flows=flows)
         )
         assert stats.ks_2samp(found, exact, method="asymp").statistic.max() < 0.05
-
-
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-@given(memory=st.floats(0, 0.9), shift=st.floats(0, 0.1), length=st.integers(1000, 1003))
-def test_diagnostics_match_arviz(memory, shift, length):
-    import arviz
-
-    draws = signal.lfilter([1], [1, -memory], np.random.default_rng(1).standard_t(5, (6, length))).round(2)
-    draws[0] += shift
-    assert r_hat(draws) == pytest.approx(float(arviz.rhat(draws)), abs=1e-9)
-    assert bulk_ess(draws) == pytest.approx(float(arviz.ess(draws, method="bulk")), rel=0.02)
-    assert tail_ess(draws) == pytest.approx(
-        float(arviz.ess(draws, method="tail", prob=(0.05, 0.95))), rel=0.02
-    )
 
 
 def test_design_is_a_latin_hypercube_of_physical_points():

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import eosdask as ed
 from eosdask.cli import app, export, tov  # noqa: F401
 from eosdask.errors import InputError
-from eosdask.formats.exporting import resample
 from eosdask.formats.sets import Tables, TableSet
 from eosdask.formats.writers import WRITERS
+from eosdask.process.draws import resample
 from eosdask.units import MEV_FM3_IN_G_CM3, SOLAR_MASS_IN_KM
 
 SCALARS = {"max_mass": 1e-4, "radius_1p4": 1e-4, "tidal_deformability_1p4": 1e-3}
@@ -90,7 +90,7 @@ def test_sequences_may_be_interpolated_linearly(smooth, tmp_path):
 @given(st.lists(st.floats(-5, 5) | st.just(-np.inf), max_size=30), st.integers(1, 500), st.integers(0, 99))
 def test_resampling_rounds_the_expected_counts(others, draws, seed):
     log_weight = np.array([*others, 0.0])
-    counts = resample(log_weight - 2000, draws, seed)
+    counts = resample(np.exp(log_weight), draws, np.random.default_rng(seed))
     assert counts.sum() == draws
     assert np.all(np.abs(counts - draws * np.exp(log_weight) / np.exp(log_weight).sum()) < 1 + 1e-9)
     assert not counts[np.isinf(log_weight)].any()

@@ -98,7 +98,11 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(ensemble, posterio
         paths = ed.save_figures(posterior, ensemble.isel(sample=slice(40)), tmp_path / "figures")
     assert {path.stem for path in paths} >= set(list(paper.CAPTIONS)[:5])
     summary, config = ed.summarise(posterior), "</pre><script>alert(1)</script>"
-    page = Page(write_report(posterior, summary, config, ["@misc{a}"], tmp_path).read_text(encoding="utf-8"))
+    page = Page(
+        write_report(
+            posterior.assign_attrs(config=config, citations="@misc{a}"), summary, tmp_path
+        ).read_text(encoding="utf-8")
+    )
     assert len(page.addresses) == len(paths) / 2 and all(
         a.startswith("data:image/png") for a in page.addresses
     )

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import eosdask as ed
+from eosdask.process.generate import draw_block
+from eosdask.stars.solve import Solver, solve_block
 from eosdask.variables import FLAGS
 
 UNSOLVED = 1 << FLAGS.index("unsolved") | 1 << FLAGS.index("no_stable_star")
@@ -55,6 +57,15 @@ def test_extreme_draws_are_sound_or_flagged(sigma, length, intercept, slope):
         heaviest = sample.isel(star=np.nanargmax(sample.star_mass.values))
         assert (sample.max_mass.item(), sample.max_mass_radius.item()) == pytest.approx(truth[:2], rel=1e-3)
         assert heaviest.star_tidal_deformability.item() == pytest.approx(truth[2], rel=1e-2)
+
+
+@pytest.mark.parametrize("prior", [ed.ModifiedGP(), ed.GP(matern=0.5, sigma=3), ed.TransitionGP(nodes=300)])
+def test_only_hopeless_draws_are_given_up(prior):
+    drawn = draw_block(prior, 7, 0, 5000)
+    whole, hasty = solve_block(drawn, Solver()), solve_block(drawn, Solver(), needed_mass=1.4)
+    given_up = np.isnan(hasty.max_mass.values)
+    assert given_up.mean() > 0.3 and np.nanmax(whole.max_mass.values[given_up]) < 1.4
+    xr.testing.assert_identical(hasty.isel(sample=~given_up), whole.isel(sample=~given_up))
 
 
 def test_sequences_start_light_enough_and_the_grid_shows_the_same_stars(solved):
