@@ -12,7 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
+from peers import beside_lal
 
 from eosdask.inference.analysis import Analysis
 from eosdask.inference.census import merge_census
@@ -47,20 +49,25 @@ def watch(*arguments):
 
 
 def measure(samples, workers):
+    """Return the samples done in a second and in LAL's time for one EoS, and the peak memory."""
     with tempfile.TemporaryDirectory() as folder:
         config, out = Path(folder, "config.toml"), Path(folder, "run")
         config.write_text('keep = "scalars"\nchunk = 50_000')
-        seconds, largest, together = watch(
-            "run", config, "--samples", samples, "--workers", workers, "--out", out
-        )
+        arguments = "run", config, "--samples", samples, "--workers", workers, "--out", out
+        (seconds, largest, together), lal = beside_lal(lambda: watch(*arguments))
         disk = sum(path.stat().st_size for path in out.rglob("*.nc"))
         assert json.loads((out / "summary.json").read_text())["samples"] == samples
     print(
         f"{samples:>13,} samples on {workers}: {seconds:7.1f} s, {samples / seconds:7,.0f} a second; peak "
-        f"{largest / 1e6:,.0f} MB in a process, {together / 1e6:,.0f} MB in all; disk {disk / 1e9:.2f} GB",
+        f"{largest / 1e6:,.0f} MB in a process, {together / 1e6:,.0f} MB in all; disk {disk / 1e9:.2f} GB; "
+        f"LAL {lal * 1e3:.1f} ms",
         flush=True,
     )
-    return samples / seconds, largest
+    return np.array([1, lal]) * samples / seconds, largest
+
+
+def compare(rates, others):
+    return "{:.2f} by the clock, {:.2f} at equal speed of the machine".format(*(rates / others))
 
 
 def reweighting(samples):
@@ -107,10 +114,10 @@ def main():
     measure(1000, 1)  # compiles the kernels
     rates, peaks = zip(*(measure(size, 2) for size in sizes), strict=True)
     if len(sizes) > 1:
-        print(f"throughput at {sizes[-1]:.0e} over that at {sizes[-2]:.0e}: {rates[-1] / rates[-2]:.2f}")
+        print(f"throughput at {sizes[-1]:.0e} over that at {sizes[-2]:.0e}: {compare(rates[-1], rates[-2])}")
         print(f"peak memory at {sizes[-1]:.0e} over that at {sizes[0]:.0e}: {peaks[-1] / peaks[0]:.2f}")
     middle = len(sizes) // 2
-    print(f"2 workers over 1, start-up included: {rates[middle] / measure(sizes[middle], 1)[0]:.2f}")
+    print(f"2 workers over 1, start-up included: {compare(rates[middle], measure(sizes[middle], 1)[0])}")
     reweighting(min(sizes[-1], RunConfig().samples))
     task_cost()
 

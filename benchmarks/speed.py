@@ -6,14 +6,16 @@ The other scripts here measure tables, hot QCD, scaling, refinement, calibration
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import dask
 from dask.system import CPU_COUNT
-from peers import best_time, lal_seconds_per_eos
+from peers import beside_lal, best_time, lal_seconds_per_eos
 
 import eosdask as ed
 
@@ -47,18 +49,20 @@ def solver():
         for samples in (100, 60_000):
             with dask.config.set(scheduler="synchronous"):
                 drawn = ed.generate(prior, samples=samples, seed=2027).persist()
-                seconds = best_time(lambda drawn=drawn: ed.solve_tov(drawn).persist(), repeats=4) / samples
+                pairs = [
+                    (best_time(lambda drawn=drawn: ed.solve_tov(drawn).persist(), 1), lal_seconds_per_eos())
+                    for _ in range(7)
+                ]
+            seconds, ratio = median(ours for ours, _ in pairs), median(lal / ours for ours, lal in pairs)
             show(
-                f"solve_tov, {name}, per EoS of {samples:,}",
-                seconds,
-                f"{lal_seconds_per_eos() / seconds:.0f}x LAL",
+                f"solve_tov, {name}, per EoS of {samples:,}", seconds / samples, f"{ratio * samples:.0f}x LAL"
             )
 
 
 def commands(folder):
     libraries = python("-c", "import xarray, numba", repeats=3)
     show("import xarray, numba", libraries, "")
-    small = command("run", "--samples", 20_000, "--out", folder / "warm")
+    command("run", "--samples", 20_000, "--out", folder / "warm")
     small = command("run", "--samples", 20_000, "--out", folder / "small")
     if "--cold" in sys.argv:
         cold = command(
@@ -66,9 +70,13 @@ def commands(folder):
         )
         show("compiling the kernels of a run", cold - small, "")
     run = folder / "run"
-    whole = min(command("run", "--out", folder / name) for name in ("first", "second", "run"))
-    baseline = 900_000 * lal_seconds_per_eos() / CPU_COUNT
-    show("run, 900,000", whole, f"{baseline / whole:.0f}x LAL's solves alone on {CPU_COUNT} cores")
+    runs = []
+    for _ in range(5):
+        shutil.rmtree(run, ignore_errors=True)
+        runs.append(beside_lal(lambda: command("run", "--out", run)))
+    whole = median(seconds for seconds, _ in runs)
+    ratios = sorted(round(900_000 * lal / CPU_COUNT / seconds) for seconds, lal in runs)
+    show("run, 900,000", whole, f"{median(ratios)}x LAL's solves alone on {CPU_COUNT} cores; all: {ratios}")
 
     (folder / "new.toml").write_text(OBSERVATION)
     for what, seconds in {

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from run_tools import wait_until
 from distributed import Client
 
 import eosdask as ed
@@ -40,6 +41,13 @@ def test_it_resumes_to_the_same_result_and_extends(folder):
     assert more["ess"] > before["ess"] and more["samples"] > before["samples"]
 
 
+def test_a_warning_on_a_worker_reaches_the_user(folder):
+    few = ed.open_ensemble(folder / "plain").isel(sample=slice(30))
+    with pytest.warns(ed.TooFewSamples) as caught:
+        ed.evidence(few).compute()
+        wait_until(lambda: len(caught), 20)
+
+
 def test_it_is_an_ordinary_run(folder):
     ensemble = ed.open_ensemble(folder / "fine")
     assert ensemble.log_prior_weight.std() > 0.1
@@ -57,6 +65,7 @@ def test_it_is_an_ordinary_run(folder):
     assert fine["log_evidence"] == pytest.approx(plain["log_evidence"], abs=4 * error)
     for result, refined in ((plain, False), (fine, True), (summary(folder / "fine"), True)):
         assert any("say nothing of the prior" in warning for warning in result["warnings"]) == refined
+        assert any("importance sampling" in sentence for sentence in result["departures"]) == refined
 
 
 def test_bad_requests_are_refused(folder):

@@ -69,7 +69,7 @@ def test_the_command_shows_what_each_observation_does(reference, toml, tmp_path)
 
 
 def test_another_population_weighs_the_stars_again(reference, toml, tmp_path, no_figures):
-    reweight(reference, toml('mass_prior = "flat"'), tmp_path / "flat")
+    reweight(reference, {"mass_prior": "flat"}, tmp_path / "flat")
     config = ed.RunConfig(mass_prior="flat")
     expected = ed.weigh(ed.open_ensemble(reference), config.all_observations())
     np.testing.assert_allclose(ed.open_ensemble(tmp_path / "flat").log_weight, expected.log_weight)
