@@ -39,9 +39,8 @@ class GongEoS(HotEoS):
                 f"training points are needed below {self.gap[0]} and from {self.gap[1]} GeV up, "
                 f"but they span {lowest:g} to {highest:g} GeV; change `gap`"
             )
-        if self.temperature_range and (
-            self.temperature_range[0] < lowest or self.temperature_range[1] > highest
-        ):
+        first, last = self.temperature_range or (lowest, highest)
+        if first < lowest or last > highest:
             raise InputError(
                 f"temperature_range must lie within the training points, {lowest!r} to {highest!r} GeV: "
                 "beyond them the process returns to P/T^4 = 1 and every sample fails"
@@ -57,7 +56,8 @@ class GongEoS(HotEoS):
         if self.training is None:
             temperature, known = self._known_ends(*KNOWN_RANGE)
             return np.log(temperature), np.log(known.scaled_pressure)
-        temperature, pressure = np.array(sorted(zip(*self.training.model_dump().values(), strict=True))).T
+        rows = zip(self.training.temperature, self.training.scaled_pressure, strict=True)
+        temperature, pressure = np.array(sorted(rows)).T
         outside = (temperature < self.gap[0]) | (temperature >= self.gap[1])
         return np.log(temperature[outside]), np.log(pressure[outside])
 

@@ -19,13 +19,8 @@ def list_hadrons() -> dict[str, object]:
     for entry in particle.Particle.all():
         code = entry.pdgid
         light = code.is_hadron and not (code.has_charm or code.has_bottom)
-        repeated_as_nucleus = abs(code) >= 10**9
-        if (
-            light
-            and not repeated_as_nucleus
-            and abs(code) not in LEFT_OUT
-            and 0 < (entry.mass or 0) < MAX_MASS
-        ):
+        left_out = abs(code) in LEFT_OUT or abs(code) >= 10**9  # nucleons are listed again as nuclei
+        if light and not left_out and 0 < (entry.mass or 0) < MAX_MASS:
             states[round(entry.mass / 1000, 9), int(code.is_baryon)] += int(2 * entry.J + 1)  # type: ignore
     return {
         "source": f"Particle Data Group, through particle {particle.__version__}",

@@ -62,7 +62,7 @@ class PushforwardEoS(HotEoS):
         return (*CONSTRAINTS, "meets_lattice")
 
     def expand(self) -> Modes:
-        free = karhunen_loeve(_regressed(self), np.log(self.temperature))
+        free = karhunen_loeve(self._regressed(), np.log(self.temperature))
         centre = free.mean[None].copy()
         if not _meets(self._integrate(centre)[2]).all():
             raise InputError(
@@ -74,6 +74,12 @@ class PushforwardEoS(HotEoS):
             fixed = np.linalg.qr(above - below).Q
             modes = free.transformed(covariance=np.eye(len(free)) - fixed @ fixed.T)
         return dataclasses.replace(modes, mean=centre[0])
+
+    def _regressed(self) -> Posterior:
+        temperature, known = self._known_ends(*self.temperature_range)
+        latent = Bounded(upper=self.max_cs2).inverse
+        process = GaussianProcess(self._kernel(self.sigma, self.length), float(latent(self.typical_cs2)))
+        return process.condition(np.log(temperature), latent(known.cs2_at_temperature), self.noise_variance)
 
     def _thermodynamics(self, latent: np.ndarray, temperature: np.ndarray) -> Thermodynamics:
         pressure, entropy, _ = self._integrate(latent)
@@ -96,13 +102,6 @@ def _meets(mismatch: np.ndarray) -> np.ndarray:
     return np.abs(mismatch).sum(axis=1) < TOLERANCE
 
 
-def _regressed(prior: PushforwardEoS) -> Posterior:
-    temperature, known = prior._known_ends(*prior.temperature_range)
-    latent = Bounded(upper=prior.max_cs2).inverse
-    process = GaussianProcess(prior._kernel(prior.sigma, prior.length), float(latent(prior.typical_cs2)))
-    return process.condition(np.log(temperature), latent(known.cs2_at_temperature), prior.noise_variance)
-
-
 @functools.lru_cache(maxsize=16)
 def _anchors(prior: PushforwardEoS) -> tuple[Ends, np.ndarray]:
     """Return the values to meet, and the two directions in which a sample is shifted to meet them."""
@@ -119,5 +118,5 @@ def _anchors(prior: PushforwardEoS) -> tuple[Ends, np.ndarray]:
     )
     # The variance is a smooth bump that spares the known ends. Its height sets s and its tilt sets P, each
     # monotonically, so there is one solution.
-    bump = _regressed(prior).deviation(np.log(temperature)) ** 2
+    bump = prior._regressed().deviation(np.log(temperature)) ** 2
     return ends, np.array([bump, bump * np.linspace(-1, 1, len(bump))])

@@ -37,17 +37,16 @@ class Weighed(NamedTuple):
         """Take them from a weighed block of draws in memory."""
         log_weight, log_prior_weight = block["log_weight"].values, block["log_prior_weight"].values
         rows = np.isfinite(log_weight)
-        numbers = (block[name].values if name in block else np.empty((len(rows), 0)) for name in _NUMBERS)
-        coefficients, choices = (array[rows] for array in numbers)
+        coefficients, choices = (
+            block[name].values[rows] if name in block else np.empty((rows.sum(), 0))
+            for name in ("coefficient", "uniform")
+        )
         log_likelihood = (log_weight - log_prior_weight)[rows]
         return cls(coefficients, choices, log_prior_weight[rows], log_likelihood, profile(block)[rows])
 
     @classmethod
     def joined(cls, parts: Sequence["Weighed"]) -> "Weighed":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-_NUMBERS = ("coefficient", "uniform")
 
 
 def adapt(

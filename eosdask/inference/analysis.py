@@ -16,6 +16,7 @@ from eosdask.matter.state import MATTER_VARIABLES
 
 _QUANTITIES = (*NUMBERS, "radius_at_mass", "cs2_at_density", "cs2_at_pressure", "pressure_at_density")
 _GRIDS = ("pressure", "density", "observation")
+_OTHERS = {"map": selections.MAP_NEEDS, "influence": ("log_likelihood",)}
 _PLAN = "analysis_plan"
 
 
@@ -47,23 +48,13 @@ def analyse(ensemble: xr.Dataset) -> xr.Dataset:
     plan = _plan(frame)
     reads = [name for quantity in plan["quantities"] for name in QUANTITIES[quantity].needs]
     reads += [name for question in plan["questions"] for name in selections.QUESTIONS[question][1]]
-
-    def count(block: xr.Dataset) -> Tallies:
-        counted = block.drop_vars(["cs2"] if stored else [], errors="ignore")
-        return census.count(counted) | _count(frame, block)
-
+    optional = [*census.NEEDS, *selections.MAP_NEEDS, *MATTER_VARIABLES, "*_at_density", "log_likelihood"]
     return reduce_tallies(
         ensemble,
-        count,
+        lambda block: census.count(block, stored) | _count(frame, block),
         lambda total: _conclude(frame, census.follow(stored, total)),
         needs=[*WEIGHTS, "family", *reads],
-        may_read=[
-            *census.NEEDS,
-            *selections.MAP_NEEDS,
-            *MATTER_VARIABLES,
-            "*_at_density",
-            "log_likelihood",
-        ],
+        may_read=optional,
     )
 
 
@@ -79,8 +70,7 @@ def _frame(ensemble: xr.Dataset) -> xr.Dataset:
             and (has_matter or QUANTITIES[name].may_read != MATTER_VARIABLES)
         ],
         "questions": selections.answerable(ensemble),
-        "others": ["map"] * (set(selections.MAP_NEEDS) <= present)
-        + ["influence"] * ("log_likelihood" in present),
+        "others": [name for name, needs in _OTHERS.items() if set(needs) <= present],
     }
     grids = {name: ensemble.variables[name].to_base_variable() for name in _GRIDS if name in present}
     return xr.Dataset(grids | {_PLAN: ((), json.dumps(plan))}, attrs=ensemble.attrs)
@@ -91,15 +81,14 @@ def _plan(frame: xr.Dataset) -> dict[str, list[str]]:
 
 
 def _distributions(frame: xr.Dataset) -> dict[str, posteriors.Distribution]:
-    special = {
-        "radius_at_mass": ("mass_radius", posteriors.mass_radius_distribution),
-        "cs2_at_density": ("sound_speed", posteriors.sound_speed_distribution),
-        "cs2_at_pressure": ("pruning", posteriors.pruning_distribution),
-    }
     wanted = {}
     for name in _plan(frame)["quantities"]:
-        if name in special:
-            wanted[special[name][0]] = special[name][1](frame)
+        if name == "radius_at_mass":
+            wanted["mass_radius"] = posteriors.mass_radius_distribution(frame)
+        elif name == "cs2_at_density":
+            wanted["sound_speed"] = posteriors.sound_speed_distribution(frame)
+        elif name == "cs2_at_pressure":
+            wanted["pruning"] = posteriors.pruning_distribution(frame)
         else:
             wanted[name] = posteriors.distribution(frame, name)._replace(weightings=("posterior",))
     return wanted
@@ -125,11 +114,8 @@ def _conclude(frame: xr.Dataset, total: Tallies) -> xr.Dataset:
     plan, families = _plan(frame), Groups.of(frame, "family")
     samples = int(total["census_family_count"].values[:, 0].sum())
     by_family = {name: one for name, one in total.items() if not name.startswith(("influence", "census_mod"))}
-    parts = {}
-    for prefix, groups, tallies in (
-        ("", families, total),
-        ("pooled_", Groups(), pool(by_family, families.size)),
-    ):
+    parts, pooled = {}, pool(by_family, families.size)
+    for prefix, groups, tallies in (("", families, total), ("pooled_", Groups(), pooled)):
         parts[f"{prefix}evidence"] = conclude_evidence(tallies, groups, samples)
         for name, wanted in _distributions(frame).items():
             pruning = name == "pruning"

@@ -5,11 +5,11 @@ import xarray as xr
 
 from eosdask.errors import InputError
 from eosdask.inference.groups import WEIGHTS, Groups, log_weights
-from eosdask.inference.histogram import Histogram
+from eosdask.inference.histogram import CURVE_BINS, Histogram
 from eosdask.inference.tallies import Tallies, histogram_tallies, log_sums, merge, tally
 
 NEEDS = (*WEIGHTS, "family", "modification", "passes")
-CS2_BINNING = {"bins": 272, "floor": 1 / 16}  # from 0 to 1, bins widen from 1/1024 to 1/128
+CS2_FLOOR = 1 / 16  # from 0 to 1, bins widen from 1/1024 to 1/128
 
 
 def census(block: xr.Dataset) -> xr.Dataset:
@@ -18,7 +18,7 @@ def census(block: xr.Dataset) -> xr.Dataset:
     If the block carries the census of an earlier, looser pruning, return that one brought up to date.
     """
     earlier = stored_census(block)
-    return xr.Dataset(follow(earlier, count(block.drop_vars(["cs2"] if earlier else [], errors="ignore"))))
+    return xr.Dataset(follow(earlier, count(block, earlier)))
 
 
 def merge_census(first: xr.Dataset, second: xr.Dataset) -> xr.Dataset:
@@ -42,8 +42,11 @@ def drawn(ensemble: xr.Dataset) -> int:
     return ensemble.sizes["sample"]
 
 
-def count(block: xr.Dataset) -> dict[str, xr.Variable]:
-    """Tally the rows of a block; each `stage` dim runs over (drawn, kept)."""
+def count(block: xr.Dataset, earlier: Tallies) -> dict[str, xr.Variable]:
+    """Tally the rows of a block; each `stage` dim runs over (drawn, kept).
+
+    After an `earlier` census they are no longer the unpruned prior, so their c_s^2 is left out.
+    """
     kept = block.variables["kept"].values
     unpruned = log_weights(block, "unpruned")
     tallies: dict[str, xr.Variable] = {}
@@ -56,9 +59,10 @@ def count(block: xr.Dataset) -> dict[str, xr.Variable]:
             sums = np.stack([log_sums(*stage, groups.size) for stage in stages], axis=1)
             tallies |= tally(f"census_{by}", "count", "group stage", counts)
             tallies |= tally(f"census_{by}", "log_sums", "group stage power", sums)
-            if by == "family" and "cs2" in block.variables and block["cs2"].dims == ("sample", "pressure"):
-                cs2, rows = block.variables["cs2"].values, np.arange(len(kept))
-                histogram = Histogram.of(cs2, rows, group, unpruned, sums[:, 0, 0], **CS2_BINNING)  # type: ignore[arg-type]
+            cs2 = None if earlier or by != "family" else block.variables.get("cs2")
+            if cs2 is not None and cs2.dims == ("sample", "pressure"):
+                rows, total = np.arange(len(kept)), sums[:, 0, 0]
+                histogram = Histogram.of(cs2.values, rows, group, unpruned, total, CURVE_BINS, CS2_FLOOR)
                 tallies |= histogram_tallies("census_cs2", histogram)
     if "passes" in block.variables:
         fails = ~block.variables["passes"].values
@@ -85,9 +89,8 @@ def follow(earlier: Tallies, later: Tallies) -> dict[str, xr.Variable]:
     if "census_cut_count" in earlier and "census_cut_count" in later:
         cuts: dict[str, np.ndarray] = {}
         for tallies in (earlier, later):
-            for name, row in zip(
-                *(tallies[f"census_cut_{x}"].values for x in ("name", "count")), strict=True
-            ):
+            names, rows = tallies["census_cut_name"].values, tallies["census_cut_count"].values
+            for name, row in zip(names, rows, strict=True):
                 cuts[name] = cuts.get(name, 0) + row
         combined |= _cut_tallies(np.array(list(cuts)), np.array(list(cuts.values())))
     return combined
@@ -95,6 +98,5 @@ def follow(earlier: Tallies, later: Tallies) -> dict[str, xr.Variable]:
 
 def _cut_tallies(names: np.ndarray, counts: np.ndarray) -> dict[str, xr.Variable]:
     """`counts` holds the samples for which each cut is the first to fail, and all those that fail it."""
-    return tally("census_cut", "name", "index", names.astype(str)) | tally(
-        "census_cut", "count", "index kind", counts
-    )
+    labels = tally("census_cut", "name", "index", names.astype(str))
+    return labels | tally("census_cut", "count", "index kind", counts)

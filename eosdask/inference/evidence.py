@@ -10,6 +10,8 @@ from eosdask.inference.reducing import reduce_tallies, with_families
 from eosdask.inference.tallies import Tallies, pool
 from eosdask.variables import described
 
+_ERROR = "Monte Carlo standard error"
+
 
 def evidence(ensemble: xr.Dataset, *, by: str | None = None) -> xr.Dataset:
     """Return the prior-weighted mean likelihood of the kept samples, with errors and diagnostics; lazily.
@@ -30,7 +32,7 @@ def evidence(ensemble: xr.Dataset, *, by: str | None = None) -> xr.Dataset:
 
     return reduce_tallies(
         ensemble,
-        lambda block: tally_weights(block, groups) | census.count(block),
+        lambda block: tally_weights(block, groups) | census.count(block, stored),
         conclude,
         needs=groups.needs,
         may_read=["family"],
@@ -65,9 +67,6 @@ def conclude_evidence(total: Tallies, groups: Groups, samples: int) -> xr.Datase
     # An evidence is a ratio of two sums, and no better than the worse of them.
     judged = soundness("group", ess.min(axis=1), samples)
     return groups.label(result.assign(sound=judged["sound"], samples_needed=judged["samples_needed"]))
-
-
-_ERROR = "Monte Carlo standard error"
 
 
 @np.errstate(invalid="ignore")

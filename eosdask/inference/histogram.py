@@ -13,6 +13,7 @@ import numpy as np
 from eosdask.accelerate import frozen
 from eosdask.inference import binning
 
+CURVE_BINS, NUMBER_BINS = 272, 2176
 # The quantile function's slope is taken over this many standard errors either way. Less is noisy, and more
 # overstates the error in a heavy tail.
 _REACH = 1.5
@@ -36,7 +37,6 @@ class Histogram(NamedTuple):
         group: np.ndarray,
         log_weight: np.ndarray,
         log_total: np.ndarray,
-        *,
         bins: int,
         floor: float,
         share: np.ndarray | None = None,

@@ -8,7 +8,7 @@ import xarray as xr
 from eosdask.errors import InputError
 from eosdask.inference.diagnostics import MIN_ESS
 from eosdask.inference.groups import WEIGHTS, log_weights
-from eosdask.inference.histogram import Histogram
+from eosdask.inference.histogram import CURVE_BINS, Histogram
 from eosdask.inference.posteriors import LEVELS, kept_rows
 from eosdask.inference.quantities import Quantity, find
 from eosdask.inference.reducing import reduce_tallies
@@ -16,7 +16,6 @@ from eosdask.inference.tallies import Tallies, histogram_tallies, log_sums, read
 from eosdask.variables import described, label, require
 
 INFLUENCED = ("radius_1p4", "max_mass", "cs2_2nsat", "cs2_4nsat")
-_BINS = 272
 
 
 def influence(ensemble: xr.Dataset, quantities: Sequence[str] = INFLUENCED) -> xr.Dataset:
@@ -52,7 +51,7 @@ def count_influence(block: xr.Dataset, wanted: dict[str, Quantity]) -> dict[str,
     tallies: dict[str, xr.Variable] = {}
     for name, quantity in wanted.items():
         values = quantity.values(block, None).values
-        histogram = Histogram.of(values, rows, step, logs.ravel(), total, bins=_BINS, floor=quantity.floor)
+        histogram = Histogram.of(values, rows, step, logs.ravel(), total, CURVE_BINS, quantity.floor)
         tallies |= histogram_tallies(f"influence_{name}", histogram)
     return tallies
 

@@ -40,12 +40,12 @@ class Distribution(NamedTuple):
         rows = np.arange(len(values))
         sample = rows if sample is None else sample
         group = groups.membership(block)
-        binning: dict[str, Any] = {"bins": self.quantity.bins, "floor": self.quantity.floor, "share": share}
+        bins, floor = self.quantity.bins, self.quantity.floor
         tallies: dict[str, xr.Variable] = {}
         for weighting in self.weightings:
             logs = log_weights(block, weighting)
             total = log_sums(logs, group, groups.size)[:, 0]
-            histogram = Histogram.of(values, rows, group[sample], logs[sample], total, **binning)
+            histogram = Histogram.of(values, rows, group[sample], logs[sample], total, bins, floor, share)
             tallies |= histogram_tallies(f"{self.name}_{weighting}", histogram)
         return tallies
 
@@ -135,7 +135,7 @@ def pruning(ensemble: xr.Dataset, *, by: str | None = None) -> xr.Dataset:
     bands = pruning_distribution(ensemble)
 
     def count(block: xr.Dataset) -> Tallies:
-        return census.count(block.drop_vars(["cs2"] if stored else [])) | bands.tally(block, families)
+        return census.count(block, stored) | bands.tally(block, families)
 
     def conclude(total: Tallies) -> xr.Dataset:
         total = census.follow(stored, total)

@@ -21,6 +21,7 @@ _WIDE_SHARE, _WIDE_SCALE = 0.15, 1.8  # each component has a wider twin, for the
 _HEDGE_SHARE = 0.35
 _PRESSURES = np.geomspace(0.75, 600, 7)  # MeV/fm^3: from below saturation to the centres of heavy stars
 _BINS = 16
+_EDGES = np.linspace(0, 1 - 1e-15, _BINS + 1)  # a uniform number stays below 1
 _DIRECTIONS = 7
 _COMPONENTS = 24
 _ROWS_PER_COMPONENT = 200
@@ -71,10 +72,7 @@ class Proposal:
         for k, histograms in enumerate(self.histograms):
             own = np.flatnonzero(fitted & (component == k))
             for choice, masses in enumerate(histograms):
-                edges = np.append(0, np.cumsum(masses))
-                choices[own, choice] = np.interp(
-                    choices[own, choice], edges, np.linspace(0, 1 - 1e-15, _BINS + 1)
-                )
+                choices[own, choice] = np.interp(choices[own, choice], np.append(0, masses.cumsum()), _EDGES)
 
         covariates = _covariates(self.prior, self.typical, choices)
         standard = np.einsum("sm,dm->sd", coefficients, self.directions)
@@ -126,11 +124,9 @@ def fit_proposal(
     constant = rows._replace(covariates=covariates * np.eye(covariates.shape[1])[0])
     hedge = _fit_mixture(start, constant, weights, 2 * rows.points, 1 + count // 8, random)
     hedge = dataclasses.replace(hedge, histograms=0.25 * hedge.histograms + 0.75 / _BINS)
-    return (
-        _mix(_mix(main, hedge, _HEDGE_SHARE / 2), broad, _HEDGE_SHARE)
-        if broad
-        else _mix(main, hedge, _HEDGE_SHARE)
-    )
+    if broad is None:
+        return _mix(main, hedge, _HEDGE_SHARE)
+    return _mix(_mix(main, hedge, _HEDGE_SHARE / 2), broad, _HEDGE_SHARE)
 
 
 def _mix(first: Proposal, second: Proposal, share: float) -> Proposal:

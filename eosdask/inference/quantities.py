@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from eosdask.errors import InputError
-from eosdask.inference.census import CS2_BINNING
+from eosdask.inference.census import CS2_FLOOR
+from eosdask.inference.histogram import CURVE_BINS, NUMBER_BINS
 from eosdask.matter.state import MATTER_VARIABLES, density_grid, state_at
 from eosdask.stars.sequences import along, branches
 from eosdask.stars.solve import with_extras
@@ -16,7 +17,6 @@ from eosdask.units import SATURATION_DENSITY
 from eosdask.variables import DENSITY, MASS, ONE, PRESSURE, VARIABLES, described
 
 MAX_GRID = 2000
-_CURVE_BINS, _NUMBER_BINS = 272, 2176
 _USUAL_BINS = 2**18  # over all the points of a variable whose range is not known
 
 
@@ -37,7 +37,7 @@ class Quantity(NamedTuple):
     needs: tuple[str, ...]
     may_read: tuple[str, ...] = ()
     dim: str | None = None
-    bins: int = _NUMBER_BINS
+    bins: int = NUMBER_BINS
     floor: float = 2.0**-10
 
 
@@ -99,20 +99,18 @@ def _star(name: str, floor: float) -> Quantity:
         (f"star_{name}",) if name in ("radius", "tidal_deformability") else ("star_*", *MATTER_VARIABLES)
     )
     values = partial(_at_mass, name)
-    return Quantity(values, declared.long_name, declared.units, needs, may_read, "mass", _CURVE_BINS, floor)
+    return Quantity(values, declared.long_name, declared.units, needs, may_read, "mass", CURVE_BINS, floor)
 
 
 def _matter(name: str, dim: str, long_name: str, units: str, floor: float) -> Quantity:
     coordinate = "baryon_density" if dim == "density" else dim
     values, needs = partial(_in_stars, name, coordinate), (_CENTRES[coordinate],)
-    return Quantity(values, long_name, units, needs, MATTER_VARIABLES, dim, _CURVE_BINS, floor)
+    return Quantity(values, long_name, units, needs, MATTER_VARIABLES, dim, CURVE_BINS, floor)
 
 
 def _cs2(saturations: int) -> Quantity:
-    long_name = f"squared speed of sound at {saturations} n_sat"
-    return Quantity(
-        partial(_cs2_at, saturations), long_name, ONE, ("max_central_density",), MATTER_VARIABLES, floor=1
-    )
+    values, long_name = partial(_cs2_at, saturations), f"{_CS2} at {saturations} n_sat"
+    return Quantity(values, long_name, ONE, ("max_central_density",), MATTER_VARIABLES, floor=1)
 
 
 def _number(name: str) -> Quantity:
@@ -132,12 +130,12 @@ QUANTITIES = {
     "tidal_deformability_at_mass": _star("tidal_deformability", floor=8),
     "moment_of_inertia_at_mass": _star("moment_of_inertia", floor=8),
     "central_density_at_mass": _star("central_density", floor=1 / 16),
-    "cs2_at_density": _matter("cs2", "density", _CS2, ONE, CS2_BINNING["floor"]),
+    "cs2_at_density": _matter("cs2", "density", _CS2, ONE, CS2_FLOOR),
     "pressure_at_density": _matter("pressure", "density", "pressure", PRESSURE, floor=1),
     "trace_anomaly_at_density": _matter("trace", "density", "trace anomaly 1/3 - P/epsilon", ONE, floor=1),
     "pressure_at_energy_density": _matter("pressure", "energy_density", "pressure", PRESSURE, floor=1),
     "cs2_at_pressure": Quantity(
-        partial(_stored, "cs2"), _CS2, ONE, ("cs2",), (), "pressure", _CURVE_BINS, CS2_BINNING["floor"]
+        partial(_stored, "cs2"), _CS2, ONE, ("cs2",), (), "pressure", CURVE_BINS, CS2_FLOOR
     ),
 }
 NUMBERS = tuple(name for name, quantity in QUANTITIES.items() if quantity.dim is None)
@@ -176,5 +174,5 @@ def _variable(ensemble: xr.Dataset, name: str) -> Quantity:
         raise InputError(f"{name!r} must hold numbers, on `sample` and at most one other dim")
     long_name, units = variable.attrs.get("long_name", name), variable.attrs.get("units", ONE)
     dim = others[0] if others else None
-    bins = max(_CURVE_BINS, min(_NUMBER_BINS, _USUAL_BINS // (variable.sizes[dim] if dim else 1)))
+    bins = max(CURVE_BINS, min(NUMBER_BINS, _USUAL_BINS // (variable.sizes[dim] if dim else 1)))
     return Quantity(partial(_stored, name), long_name, units, (name,), dim=dim, bins=bins)

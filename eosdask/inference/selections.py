@@ -53,12 +53,10 @@ def _twins(arrays: Arrays) -> Pair:
 
 def _peak(arrays: Arrays) -> Pair:
     pressure, cs2 = arrays["pressure"], np.ascontiguousarray(arrays["cs2"].T)
-    with np.errstate(
-        divide="ignore"
-    ):  # a jump lies between two nodes, and shows only in the mean over its cell
-        across = np.diff(pressure, prepend=0).astype(np.float32) / np.diff(
-            arrays["energy_density"], prepend=0
-        )
+    # A jump lies between two nodes, and shows only in the mean over its cell.
+    gained = np.diff(arrays["energy_density"], prepend=0)
+    with np.errstate(divide="ignore"):
+        across = np.diff(pressure, prepend=0).astype(np.float32) / gained
     highest, peaked = np.zeros(cs2.shape[1], np.float32), np.zeros(cs2.shape[1], bool)
     for node, lowest in enumerate(np.fmin(cs2, across.T)):
         fallen = (highest > 1 / 3) & (lowest < (1 - PEAK_FALL) * highest)
@@ -170,9 +168,8 @@ def count_map(block: xr.Dataset, edges: Pair) -> dict[str, xr.Variable]:
     """Tally a block for `evidence_map`. A sample counts once in each cell that holds a feature of it."""
     kind, density, height = (block.variables[name].values for name in MAP_NEEDS)
     shape = (len(edges[0]) - 1, len(edges[1]) - 1)
-    across, up = (
-        np.searchsorted(axis, x, "right") - 1 for axis, x in zip(edges, (density, height), strict=True)
-    )
+    across = np.searchsorted(edges[0], density, "right") - 1
+    up = np.searchsorted(edges[1], height, "right") - 1
     inside = (kind > 0) & (across >= 0) & (across < shape[0]) & (up >= 0) & (up < shape[1])
     cells = shape[0] * shape[1]
     rows, cell = np.divmod(np.unique(np.nonzero(inside)[0] * cells + (across * shape[1] + up)[inside]), cells)
@@ -206,10 +203,8 @@ def _count(
     block: xr.Dataset, name: str, selected: np.ndarray, reference: np.ndarray
 ) -> dict[str, xr.Variable]:
     """Tally pairs of masks, each (sample, pair)."""
-    masks = (selected, reference, selected & reference)
-    return _tally(
-        name, [weight_sums(block, rows, pair, selected.shape[1]) for rows, pair in map(np.nonzero, masks)]
-    )
+    entries = map(np.nonzero, (selected, reference, selected & reference))
+    return _tally(name, [weight_sums(block, rows, pair, selected.shape[1]) for rows, pair in entries])
 
 
 def _tally(name: str, sums: list[np.ndarray]) -> dict[str, xr.Variable]:
@@ -226,14 +221,11 @@ def _conclude(total: Tallies, name: str, dims: str, shape: tuple[int, ...], samp
         either = np.logaddexp(one[..., :2, 0], other[..., :2, 0])
         posterior, prior = np.moveaxis(np.exp(one[..., :2, 0] - either), -1, 0)
     ess = effective_size(sums[:2, ..., :2, :]).min(axis=(0, -1))
-    return xr.Dataset(
-        {
-            "bayes_factor": described(dims, factor, "evidence of the selection over that of the reference"),
-            "bayes_factor_error": described(dims, error, "Monte Carlo standard error"),
-            "prior_probability": described(dims, prior, "the selection's share of both, in the pruned prior"),
-            "posterior_probability": described(
-                dims, posterior, "the selection's share of both, in the posterior"
-            ),
-        }
-        | soundness(dims, ess, samples)
-    )
+    variables = {
+        "bayes_factor": (factor, "evidence of the selection over that of the reference"),
+        "bayes_factor_error": (error, "Monte Carlo standard error"),
+        "prior_probability": (prior, "the selection's share of both, in the pruned prior"),
+        "posterior_probability": (posterior, "the selection's share of both, in the posterior"),
+    }
+    estimates = {name: described(dims, *one) for name, one in variables.items()}
+    return xr.Dataset(estimates | soundness(dims, ess, samples))

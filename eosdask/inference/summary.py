@@ -1,8 +1,8 @@
 """Read `posterior.nc`: its parts, and the numbers of `summary.json`."""
 
-import math
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from eosdask.errors import InputError
@@ -47,10 +47,10 @@ def summarise(posterior: xr.Dataset) -> dict[str, Any]:
         for suffix in ("", "_error"):
             summary[f"{name}_pooled{suffix}"] = summary[name + suffix]
             summary[name + suffix] = {family: one[name + suffix] for family, one in by_family.items()}
-    summary |= {name: _plain(evidence[name]) if name in evidence else None for name in _FACTORS}
+    summary |= {name: jsonable(evidence[name]) if name in evidence else None for name in _FACTORS}
     compared = summary["bayes_factor"] is not None
     summary["bayes_factor_sound"] = (
-        by_family["gp"]["sound"] and by_family["mgp"]["sound"] if compared else None
+        all(by_family[one]["sound"] for one in ("gp", "mgp")) if compared else None
     )
     answers = _records(questions, "question") if questions.sizes["question"] else {}
     warnings = caveats(pooled) + (caveats(evidence) if len(by_family) > 1 else [])
@@ -89,12 +89,14 @@ def _require_survivors(posterior: xr.Dataset) -> None:
 
 
 def _numbers(evidence: xr.Dataset, numbers: dict[str, xr.Dataset]) -> dict[str, Any]:
-    summary = {name: _plain(evidence[name]) for name in ("samples", "kept", *map(str, evidence))}
+    summary = {name: jsonable(evidence[name]) for name in ("samples", "kept", *map(str, evidence))}
     for name in NUMBERS:
         for suffix in ("", "_error"):
             quantiles = numbers[name][f"posterior_quantiles{suffix}"] if name in numbers else None
-            summary[name + suffix] = None if quantiles is None else _plain(quantiles.sel(quantile=QUOTED))
-    summary["effective_samples"] = {name: _plain(number["posterior_ess"]) for name, number in numbers.items()}
+            summary[name + suffix] = None if quantiles is None else jsonable(quantiles.sel(quantile=QUOTED))
+    summary["effective_samples"] = {
+        name: jsonable(number["posterior_ess"]) for name, number in numbers.items()
+    }
     return summary
 
 
@@ -111,17 +113,14 @@ def _influence(influence: xr.Dataset) -> dict[str, Any]:
 
 def _records(result: xr.Dataset, dim: str) -> dict[str, Any]:
     """Return {label along `dim`: {variable: value}}."""
-    columns = {name: _plain(result[name]) for name in result.variables if name not in result.dims}
+    columns = {name: jsonable(result[name]) for name in result.variables if name not in result.dims}
     labels = result[dim].values.tolist() if dim in result.dims else []
     return {label: {name: column[at] for name, column in columns.items()} for at, label in enumerate(labels)}
 
 
-def _plain(array: xr.DataArray) -> Any:
+def jsonable(array: xr.DataArray) -> Any:
     """Return nested lists that strict JSON can hold."""
-
-    def clean(value: Any) -> Any:
-        if isinstance(value, list):
-            return [clean(item) for item in value]
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return clean(array.values.tolist())
+    values = array.values
+    if values.dtype.kind == "f":
+        values = np.where(np.isfinite(values), values, np.array(None))
+    return values.tolist()

@@ -47,9 +47,7 @@ def empirical_modes(
     else:
         weights = xr.broadcast(measure, *axes)[0].transpose(*dims)
     units = ensemble[variable].attrs.get("units", "1")
-    reduction = _EmpiricalModes(
-        variable, units, weights.rename("quadrature_weight"), min(count, size), weighted
-    )
+    reduction = _EmpiricalModes(variable, units, weights, min(count, size), weighted)
     return reduce(reduction, ensemble, needs=(variable, "kept", "log_weight", "log_prior_weight"))
 
 

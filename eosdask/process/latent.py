@@ -65,9 +65,7 @@ class LatentPrior(Prior):
         variables: dict[str, Any] = {"family": np.full(len(coefficients), self.families[0])}
         if self.constraints:
             passes = self.check(coefficients)
-            kept = passes.all(axis=1)
-            log_weight = np.where(kept, 0.0, -np.inf)
-            variables |= {"cut": self.constraints, "passes": passes, "kept": kept, "log_weight": log_weight}
+            variables |= {"cut": self.constraints, "passes": passes, "kept": passes.all(axis=1)}
         return labelled(variables)
 
     def views(self, block: xr.Dataset) -> xr.Dataset:

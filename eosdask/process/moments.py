@@ -18,9 +18,9 @@ class Moments(NamedTuple):
     @property
     def effective_samples(self) -> float:
         """Kish's effective sample size."""
-        return (
-            float(np.exp(2 * self.log_total - self.log_total_of_squares)) if self.log_total > -np.inf else 0.0
-        )
+        if self.log_total == -np.inf:
+            return 0.0
+        return float(np.exp(2 * self.log_total - self.log_total_of_squares))
 
     def merge(self, other: "Moments") -> "Moments":
         if other.log_total == -np.inf:

@@ -26,14 +26,10 @@ def reject(ensemble: xr.Dataset, **constraints: Constraint) -> xr.Dataset:
             raise InputError(f"the constraint {name!r} must be a function of a block of samples")
         if name in _cuts(ensemble):
             raise InputError(f"the ensemble already has a cut named {name!r}; choose another name")
-    added = apply_stage(functools.partial(_with_constraints, constraints), _with_old_cuts_aside(ensemble))
+    if "passes" in ensemble:  # one dataset cannot hold the `cut` dim at its old and its new length
+        ensemble = ensemble.rename(passes="earlier_passes", cut="earlier_cut")
+    added = apply_stage(functools.partial(_with_constraints, constraints), ensemble)
     return added.drop_vars(["earlier_passes", "earlier_cut"], errors="ignore")
-
-
-def _with_old_cuts_aside(ensemble: xr.Dataset) -> xr.Dataset:
-    # One dataset cannot hold the `cut` dim at its old and its new length.
-    names = {"passes": "earlier_passes", "cut": "earlier_cut"}
-    return ensemble.rename(names) if "passes" in ensemble else ensemble
 
 
 def _with_constraints(constraints: Mapping[str, Constraint], block: xr.Dataset) -> xr.Dataset:
@@ -60,9 +56,7 @@ def _cuts(ensemble: xr.Dataset) -> list[str]:
     return ensemble["cut"].values.tolist() if "passes" in ensemble else []
 
 
-class Rejections:
-    """The reduction behind `count_rejections`."""
-
+class _Rejections:
     def partial(self, block: xr.Dataset) -> xr.Dataset:
         fails = ~block["passes"].values if "passes" in block else np.zeros((block.sizes["sample"], 0), bool)
         alone = fails & (fails.sum(axis=1, keepdims=True) == 1)
@@ -85,4 +79,4 @@ class Rejections:
 def count_rejections(ensemble: xr.Dataset) -> xr.Dataset:
     """Count `samples`, `kept`, and for each cut `rejected` and `rejected_alone`; lazily if chunked."""
     require(ensemble, "kept")
-    return reduce(Rejections(), ensemble, needs=("kept", "passes"))
+    return reduce(_Rejections(), ensemble, needs=("kept", "passes"))

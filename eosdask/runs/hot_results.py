@@ -12,6 +12,7 @@ from eosdask.inference import tallies
 from eosdask.inference.census import stored_census
 from eosdask.inference.groups import Groups
 from eosdask.inference.posteriors import Distribution, cut_counts, distribution
+from eosdask.inference.summary import jsonable
 from eosdask.process.coefficients import CoefficientDistribution, gaussian_information
 from eosdask.process.generate import draw_block
 from eosdask.process.modes import Modes, quadrature_weights
@@ -120,10 +121,9 @@ def summarise_hot(result: xr.Dataset) -> dict[str, Any]:
     rejected = 1 - kept / samples
     # Rejection adds ln(samples/kept) of information; a change of mean and covariance explains only part.
     information = np.log(samples / kept)
-    explained = gaussian_information(
-        result["coefficient_mean"].values, result["coefficient_covariance"].values
-    )
+    mean, covariance = result["coefficient_mean"].values, result["coefficient_covariance"].values
     noise = modes * (modes + 3) / (4 * kept)  # what so many estimated moments seem to explain by chance
+    unexplained = np.clip(information - gaussian_information(mean, covariance) + noise, 0, information)
     statistics = ("mean", "deviation", "skewness", "excess_kurtosis", "gaussian_distance")
     return {
         "samples": samples,
@@ -132,16 +132,10 @@ def summarise_hot(result: xr.Dataset) -> dict[str, Any]:
         "rejected_share_error": float(np.sqrt(rejected * (1 - rejected) / samples)),
         "rejected": result["failed"].to_series().to_dict() if "failed" in result else {},
         "modes": modes,
-        "eigenvalues": _numbers(first["eigenvalue"].sel(stage="drawn")),
-        "eigenvalues_kept": _numbers(first["eigenvalue"].sel(stage="kept")),
-        "cumulative_share": _numbers(first["cumulative_share"]),
-        "coefficients": {name: _numbers(first[f"coefficient_{name}"]) for name in statistics},
+        "eigenvalues": jsonable(first["eigenvalue"].sel(stage="drawn")),
+        "eigenvalues_kept": jsonable(first["eigenvalue"].sel(stage="kept")),
+        "cumulative_share": jsonable(first["cumulative_share"]),
+        "coefficients": {name: jsonable(first[f"coefficient_{name}"]) for name in statistics},
         "information": float(information),
-        "non_gaussianity": float(np.clip(information - explained + noise, 0, information))
-        if kept > 10 * modes
-        else None,
+        "non_gaussianity": float(unexplained) if kept > 10 * modes else None,
     }
-
-
-def _numbers(values: xr.DataArray) -> list[float | None]:
-    return [value if np.isfinite(value) else None for value in values.values.tolist()]
