@@ -129,9 +129,7 @@ def _mass_per_baryon(energy_density: np.ndarray, rest_energy_density: np.ndarray
     if row == len(energy_density) or not _OUTER_CRUST[0] <= energy_density[row] < _OUTER_CRUST[1]:
         return PROTON_MASS
     implied = _IRON_ENERGY_PER_BARYON * rest_energy_density[row] / energy_density[row]
-    return (
-        constants.ATOMIC_MASS_UNIT if 2 * implied < PROTON_MASS + constants.ATOMIC_MASS_UNIT else PROTON_MASS
-    )
+    return min(PROTON_MASS, constants.ATOMIC_MASS_UNIT, key=lambda mass: abs(mass - implied))
 
 
 def wrong_units(table: Table) -> str | None:

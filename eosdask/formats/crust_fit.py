@@ -23,7 +23,7 @@ def fit_crust(
     The free numbers are the energy densities at the knots and the chemical potential at the surface. Baryon
     densities follow from the first law, so the model is consistent even where the table is not.
     """
-    from scipy.optimize import least_squares
+    from scipy.optimize import least_squares  # slow to import, and exports need only `log_enthalpy`
 
     rows = slice(np.searchsorted(baryon_density, TOP_DENSITY) + 1)
     table = np.array([pressure[rows], energy_density[rows], baryon_density[rows]])
@@ -36,9 +36,8 @@ def fit_crust(
 
     knots = log_p[:1]
     for density, count in _STRETCHES:
-        knots = np.append(
-            knots, np.linspace(knots[-1], np.interp(np.log(density), log_n, log_p), count + 1)[1:]
-        )
+        end = np.interp(np.log(density), log_n, log_p)
+        knots = np.append(knots, np.linspace(knots[-1], end, count + 1)[1:])
     steps = np.arange((len(knots) - 1) * _POINTS_PER_INTERVAL + 1) / _POINTS_PER_INTERVAL
     points = np.interp(steps, np.arange(len(knots)), knots)
     target_e, target_n = np.interp(points, log_p, log_e), np.interp(points, log_p, log_n)

@@ -53,7 +53,8 @@ class HydroWriter(Settings, ABC):
 
         self.save(tables(), folder)
         save_multiplicities(draws, folder)
-        self._report(clipped, len(draws), folder)
+        if clipped:
+            self._report(clipped, len(draws), folder)
 
     @abstractmethod
     def eos_table(self, curves: xr.Dataset) -> np.ndarray:
@@ -72,8 +73,6 @@ class HydroWriter(Settings, ABC):
 
     def resampled(self, curves: xr.Dataset, power: float, hbar_c: float = 1.0) -> np.ndarray:
         """Return e, P, s and T on rows uniform in e**power, in GeV and fm, or in GeV alone if hbar_c is 1."""
-        from scipy.interpolate import PchipInterpolator
-
         temperature = curves["temperature"].values
         pressure = curves["scaled_pressure"].values * temperature**4 / hbar_c**3
         energy = curves["scaled_energy_density"].values * temperature**4 / hbar_c**3
@@ -85,9 +84,7 @@ class HydroWriter(Settings, ABC):
             np.interp(np.log(self.max_temperature or np.inf), np.log(temperature), np.log(energy))
         )
         rows = np.linspace(energy[0] ** power, highest**power, self.rows or self.eos_rows) ** (1 / power)
-        p, t = np.exp(
-            PchipInterpolator(np.log(energy), np.log([pressure, temperature]), axis=1)(np.log(rows))
-        )
+        p, t = np.exp(_interpolate(np.log(rows), np.log(energy), np.log([pressure, temperature])))
         return np.array([rows, p, (rows + p) / t, t])
 
     def _curves(self, sample: xr.Dataset) -> tuple[xr.Dataset, str | None]:
@@ -107,15 +104,13 @@ class HydroWriter(Settings, ABC):
         return curves, viscosity
 
     def _viscosity_table(self, curves: xr.Dataset, name: str) -> np.ndarray:
-        from scipy.interpolate import PchipInterpolator
-
         temperature = curves["temperature"].values
         ends = tuple(temperature[[0, -1]].tolist())
         if ends != ShearViscosity().temperature_range:
             message = "MUSIC keeps one temperature grid for shear and bulk viscosity: both must span"
             warnings.warn(f"{message} {ends[0]:g} to {ends[1]:g} GeV", stacklevel=1)
         rows = np.linspace(ends[0], ends[1], self.rows or _VISCOSITY_ROWS)
-        return np.column_stack([rows, PchipInterpolator(temperature, curves[name].values)(rows)])
+        return np.column_stack([rows, _interpolate(rows, temperature, curves[name].values)])
 
     def _clipped(self, curves: xr.Dataset) -> Iterator[tuple[str, float, float]]:
         written = curves["temperature"].values <= (self.max_temperature or np.inf)
@@ -125,19 +120,21 @@ class HydroWriter(Settings, ABC):
                 yield name, values.min(), values.max()
 
     def _report(self, clipped: list[tuple[Any, ...]], count: int, folder: Path) -> None:
-        if clipped:
-            lines = [
-                "sample_id,variable,lowest,highest",
-                *("{},{},{:.6g},{:.6g}".format(*x) for x in clipped),
-            ]
-            (folder / CLIPPED_FILE).write_text("\n".join(lines) + "\n")
-            name = clipped[0][1]
-            lower, upper = self.limits[name]
-            warnings.warn(
-                f"{self.code} may silently clip {name} to [{lower:.3g}, {upper:.3g}], which "
-                f"{len(clipped)} of the {count} distinct draws leave; {CLIPPED_FILE} lists them",
-                stacklevel=3,
-            )
+        lines = "".join("{},{},{:.6g},{:.6g}\n".format(*row) for row in clipped)
+        (folder / CLIPPED_FILE).write_text("sample_id,variable,lowest,highest\n" + lines)
+        name = clipped[0][1]
+        lower, upper = self.limits[name]
+        warnings.warn(
+            f"{self.code} may silently clip {name} to [{lower:.3g}, {upper:.3g}], which "
+            f"{len(clipped)} of the {count} distinct draws leave; {CLIPPED_FILE} lists them",
+            stacklevel=3,
+        )
+
+
+def _interpolate(at: np.ndarray, nodes: np.ndarray, values: np.ndarray) -> np.ndarray:
+    from scipy.interpolate import PchipInterpolator  # slow to import, and cold exports do not need it
+
+    return PchipInterpolator(nodes, values, axis=-1)(at)
 
 
 class Music(HydroWriter):

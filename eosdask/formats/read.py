@@ -56,22 +56,24 @@ class Reading(Settings):
     def read(self, path: Path) -> Table:
         """Return the rows of a file in our units, before any repair."""
         if callable(self.format):
-            columns = [None if column is None else np.asarray(column, float) for column in self.format(path)]
-            if len(columns) < 2 or len({column.shape for column in columns if column is not None}) > 1:
-                raise InputError(f"{path}: a reader must return two or three equally long columns")
-            with blaming(path):
-                return checked(Table._make([*columns, None][:3]))
-        if is_hdf5(path):
+            table = _from_reader(self.format, path)
+        elif is_hdf5(path):
             raise InputError(f"{path}: an HDF5 file is a set of tables; read it with open_tables")
-        if self.format == "compose" or (is_compose(path) and not (self.format or self.columns)):
+        elif self.format == "compose" or (is_compose(path) and not (self.format or self.columns)):
             table = read_compose(path)
-            with blaming(path):
-                return checked(table)
-        if path.is_dir():
-            raise InputError(
-                f"{path}: this folder has no eos.thermo; read a folder of tables with open_tables"
-            )
-        return read_text_table(path, self.format, self.columns, self.units)
+        elif path.is_dir():
+            raise InputError(f"{path}: this folder has no eos.thermo; read a set of tables with open_tables")
+        else:
+            return read_text_table(path, self.format, self.columns, self.units)
+        with blaming(path):
+            return checked(table)
+
+
+def _from_reader(reader: Reader, path: Path) -> Table:
+    columns = [None if column is None else np.asarray(column, float) for column in reader(path)]
+    if len(columns) < 2 or len({column.shape for column in columns if column is not None}) > 1:
+        raise InputError(f"{path}: a reader must return two or three equally long columns")
+    return Table._make([*columns, None][:3])
 
 
 def read_table(

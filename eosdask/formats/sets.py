@@ -75,6 +75,8 @@ class Tables:
         self.settings = settings
         self._crust = load_crust(settings.crust)
         self._path, names, recorded = list_tables(settings.path)
+        if settings.weights:  # they may lie among the tables
+            names = [name for name in names if self._path / name != settings.weights]
         if recorded and settings.role == "prior":
             raise InputError(
                 f"{settings.path} was exported as a posterior of {', '.join(recorded)}, not a prior"
@@ -95,9 +97,7 @@ class Tables:
             if len(usable) * rows <= _ROWS_HELD:
                 self._held.append(table)
         if not usable:
-            raise InputError(
-                f"{settings.path} has no usable table" + "".join(f"; {m}" for m in self.skipped[:1])
-            )
+            raise InputError("; ".join([f"{settings.path} has no usable table", *self.skipped[:1]]))
         if self.skipped:
             shown = "\n".join(self.skipped[:_WARNINGS])
             warnings.warn(f"{len(self.skipped)} of {len(names)} tables are left out:\n{shown}", stacklevel=3)
@@ -125,8 +125,7 @@ class Tables:
         chosen = slice(index * self._chunk, (index + 1) * self._chunk)
         names, ids = self._names[chosen], self._ids[chosen]
         tables = self._held[chosen]
-        unread = names[len(tables) :].tolist()
-        for table in _read_each(self._path, unread, self.settings) if unread else ():
+        for table in _read_each(self._path, names[len(tables) :].tolist(), self.settings):
             if isinstance(table, InputError):
                 raise InputError(f"{table}; it has changed since the set was opened")
             tables.append(table)
@@ -155,16 +154,12 @@ def open_tables(
     return from_blocks(tables.block, tables.sizes, tables.block(len(tables.sizes)))
 
 
-def is_set(path: Path) -> bool:
-    """Whether a path holds many tables, and not one."""
-    return not is_compose(path) if path.is_dir() else is_hdf5(path)
-
-
 def list_tables(path: Path) -> tuple[Path, list[str], list[str]]:
     """Return the folder or file that holds a set, its tables in natural order, and their recorded data."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if not is_set(path):
+    one_table = is_compose(path) if path.is_dir() else not is_hdf5(path)
+    if one_table:
         return path.parent, [path.name], []
     if not path.is_dir():
         names, recorded = list_lwp(path)
@@ -211,7 +206,7 @@ def _is_plain(table: Table) -> bool:
 
 
 def _read_each(path: Path, names: Sequence[str], reading: Reading) -> Iterator[Table | InputError]:
-    if not path.is_dir():
+    if names and not path.is_dir():
         yield from read_lwp(path, names)
         return
     for name in names:

@@ -57,7 +57,7 @@ def _describe(solved: xr.Dataset, masses: Sequence[float]) -> Iterator[dict[str,
     stars = {name: array.values for name, array in at_mass(solved, masses).items()} if masses else {}
     for row in range(solved.sizes["sample"]):
         record = {name: _number(values[row]) for name, values in scalars.items()}
-        record = record | {
+        record |= {
             "branches": ends[row, np.isfinite(ends[row, :, 0])].tolist(),
             "flags": _set_bits(scalars["flags"][row], FLAGS),
             "repairs": _set_bits(scalars["repairs"][row], list(REPAIRS)),

@@ -70,8 +70,8 @@ def read_text_table(
     text = read_text(path)
     rows = parse_delimited(text, str(path))
     with blaming(path):
-        if any(layout.format == format for layout in LAYOUTS):
-            found = _by_layout(rows, [layout for layout in LAYOUTS if layout.format == format])
+        if layouts := [layout for layout in LAYOUTS if layout.format == format]:
+            found = _by_layout(rows, layouts)
         else:
             found = _by_headings(rows, columns, units) if columns else _recognise(rows, units)
     values = {quantity: (rows.column(index), unit) for quantity, (index, unit) in found.items()}

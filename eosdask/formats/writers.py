@@ -41,7 +41,7 @@ class Draw(NamedTuple):
     def table(self) -> Table:
         """Return rows that give the sample's stars back, crust included; a jump is a repeated pressure."""
         # Our own rows hold only in log-log. Rows between them serve codes that use splines or trapezoids.
-        rows = _columns(to_table(self.sample, 0))
+        rows = np.array(to_table(self.sample, 0), float)
         pieces = np.ceil(np.diff(np.log(rows[0])) / _LOG_PRESSURE_STEP).clip(1).astype(int)
         cell = np.repeat(np.arange(len(pieces)), pieces)
         share = (np.arange(len(cell)) - (np.cumsum(pieces) - pieces)[cell]) / pieces[cell]
@@ -57,9 +57,8 @@ class Draw(NamedTuple):
             )
         ends = solved.star_central_energy_density.values[0, [found.first, found.last]].astype(float)
         centres = np.geomspace(ends[0], ends[1], _STARS_PER_BRANCH, axis=1)
-        return along(solved, found, "central_energy_density", centres, quantities).reshape(
-            len(quantities), -1
-        )
+        by_branch = along(solved, found, "central_energy_density", centres, quantities)
+        return by_branch.reshape(len(quantities), -1)
 
 
 Writer = Callable[[Sequence[Draw], Path], None]
@@ -69,7 +68,7 @@ Writer = Callable[[Sequence[Draw], Path], None]
 def csv(draws: Sequence[Draw], folder: Path) -> None:
     """One `eos-<sample_id>.csv` a distinct draw, in fm^-3 and MeV/fm^3."""
     for draw in draws:
-        pressure, energy_density, density = _columns(draw.table())
+        pressure, energy_density, density = np.array(draw.table())
         header = "baryon_density,energy_density,pressure"
         _save(folder / f"eos-{draw.sample_id}.csv", [density, energy_density, pressure], header, ",")
     save_multiplicities(draws, folder)
@@ -78,25 +77,21 @@ def csv(draws: Sequence[Draw], folder: Path) -> None:
 def lal(draws: Sequence[Draw], folder: Path) -> None:
     """One `eos-<sample_id>.dat` a distinct draw: pressure and energy density in m^-2."""
     for draw in draws:
-        pressure, energy_density, _ = draw.table()
-        _save(
-            folder / f"eos-{draw.sample_id}.dat",
-            scale("m^-2") * np.array([pressure, energy_density]),
-            "",
-            "\t",
-        )
+        _save(folder / f"eos-{draw.sample_id}.dat", scale("m^-2") * np.array(draw.table()[:2]), "", "\t")
     save_multiplicities(draws, folder)
 
 
 def rns(draws: Sequence[Draw], folder: Path) -> None:
     """One `eos-<sample_id>.rns` a distinct draw, of at most the 200 rows that RNS has room for."""
     for draw in draws:
-        table = draw.table()
-        if np.any(np.diff(table.pressure) == 0):
+        rows = np.array(draw.table())
+        if np.any(np.diff(rows[0]) == 0):
             warnings.warn(
                 "RNS interpolates with cubics, which overshoot beside a jump in density", stacklevel=3
             )
-        pressure, energy_density, density = _thinned(_without_jumps(table), _RNS_ROWS)
+        ramp = np.arange(rows.shape[1]) * _RAMP
+        rows[0] = np.exp(np.maximum.accumulate(np.log(rows[0]) - ramp) + ramp)
+        pressure, energy_density, density = _thinned(rows, _RNS_ROWS)
         enthalpy = (100 * SPEED_OF_LIGHT) ** 2 * log_enthalpy(np.log(pressure), np.log(energy_density))
         columns = [
             scale(GRAMS) * energy_density,
@@ -126,7 +121,7 @@ def lwp(draws: Sequence[Draw], folder: Path) -> None:
         file.attrs["conditioned_on"] = json.dumps(measurements_behind(draws[0].sample))
         file["id"] = np.repeat([draw.sample_id for draw in draws], [draw.multiplicity for draw in draws])
         for draw, entries in _entries(draws, 0):
-            pressure, energy_density, density = _columns(draw.table())
+            pressure, energy_density, density = np.array(draw.table())
             matter = grams * np.array([pressure, energy_density, PROTON_MASS * density])
             stars = draw.stars("central_density", "mass", "radius", "tidal_deformability")
             stars[0] *= grams * PROTON_MASS
@@ -141,7 +136,7 @@ def nmma(draws: Sequence[Draw], folder: Path) -> None:
         (folder / part).mkdir()
     twins = 0
     for draw, entries in _entries(draws, 1):
-        pressure, energy_density, density = _columns(draw.table())
+        pressure, energy_density, density = np.array(draw.table())
         cs2 = state_at(draw.sample, "pressure", pressure).cs2[0]
         stars = draw.stars("radius", "mass", "tidal_deformability", "central_pressure")
         heavier = stars[1] > np.maximum.accumulate(np.append(0, stars[1, :-1]))
@@ -172,17 +167,6 @@ def _entries(draws: Sequence[Draw], first: int) -> Iterator[tuple[Draw, range]]:
 
 def _records(columns: np.ndarray, names: str) -> np.ndarray:
     return np.rec.fromarrays(columns, [(name, float) for name in names.split(",")])
-
-
-def _columns(table: Table) -> np.ndarray:
-    return np.array(table, float)
-
-
-def _without_jumps(table: Table) -> np.ndarray:
-    columns = _columns(table)
-    ramp = np.arange(columns.shape[1]) * _RAMP
-    columns[0] = np.exp(np.maximum.accumulate(np.log(columns[0]) - ramp) + ramp)
-    return columns
 
 
 def _thinned(columns: np.ndarray, rows: int) -> np.ndarray:

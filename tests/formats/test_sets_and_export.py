@@ -234,6 +234,13 @@ def test_weights_reach_their_tables(tmp_path, name, content, weights):
     np.testing.assert_allclose(np.exp(ed.open_tables(tmp_path, role="prior").log_weight), weights)
 
 
+def test_a_named_file_of_weights_is_not_taken_for_a_table(tmp_path):
+    polytropes(tmp_path, "soft.dat", "stiff.dat")
+    (tmp_path / "counts.csv").write_text("id,weight\n0,1\n1,3\n")
+    ensemble = ed.open_tables(tmp_path, role="prior", weights=tmp_path / "counts.csv")
+    np.testing.assert_allclose(np.exp(ensemble.log_weight), [1, 3])
+
+
 def test_weights_and_data_in_doubt_are_not_passed_over(tmp_path):
     polytropes(tmp_path / "draws", "soft.dat", "stiff.dat")
     (tmp_path / "draws/weights.csv").write_text("id,weight\n0,1\n1,2\n2,3\n")
