@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import cloudpickle
 import numpy as np
 import pydantic
 import xarray as xr
@@ -54,8 +55,6 @@ class Custom(Observation):
     def _loaded(self) -> tuple[Callable[[xr.Dataset], Any], str]:
         """The function, and a hash that changes when it is edited."""
         if not isinstance(self.function, str):
-            import cloudpickle
-
             pickled = cloudpickle.dumps((self.function, getattr(self.function, "__code__", None)))
             return self.function, hashlib.sha256(pickled).hexdigest()
         if self.file:

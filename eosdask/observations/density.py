@@ -3,11 +3,14 @@
 The cost of weighing an EoS then does not depend on how many samples or components lie behind the data.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+
+from eosdask.accelerate import frozen
+from eosdask.observations.quadrature import log_path_integrals
 
 Bounds = Sequence[tuple[float, float]]
 _REACH = 7.0  # of the table, in standard deviations
@@ -55,15 +58,11 @@ class Frame:
             offsets[-1] = offsets[-1] - slope * offset
         return [offset / scale for offset, scale in zip(offsets, self.scale, strict=True)]
 
-    def restore(self, standard: np.ndarray) -> np.ndarray:
-        """Undo `standardise` for points (..., axis)."""
-        offsets = standard * self.scale
+    def centres(self) -> np.ndarray:
+        """Return the centres (*cells, axis) of the table's cells, in the original coordinates."""
+        offsets = np.stack(np.meshgrid(*self._axes(), indexing="ij"), axis=-1) * self.scale
         offsets[..., -1] += offsets[..., :-1] @ self.trend
         return offsets + self.mean
-
-    def centres(self) -> np.ndarray:
-        """Return the standard coordinates (*cells, axis) of the table's cells."""
-        return np.stack(np.meshgrid(*self._axes(), indexing="ij"), axis=-1)
 
     def log_gaussian(self, width: float) -> np.ndarray:
         """Tabulate a Gaussian of this width in standard coordinates, normalised in the original ones."""
@@ -90,17 +89,12 @@ class Density:
         return cls(frame, frame.log_gaussian(1.0).astype(np.float32), 1.0)
 
     @classmethod
-    def from_function(cls, frame: Frame, density: Callable[[np.ndarray], np.ndarray], samples: float) -> Self:
-        """Tabulate a function of points (..., axis) that was fitted to so many samples."""
-        return cls._with_tails(frame, density(frame.restore(frame.centres())), samples)
-
-    @classmethod
     def from_samples(cls, points: np.ndarray, weights: np.ndarray, bounds: Bounds = ()) -> Self:
         """Estimate the density of distinct points (axis, sample) by Gaussian kernels, reflected at bounds.
 
         The bandwidth is Scott's. Its broadening is removed as in Jones, Linton & Nielsen (1995).
         """
-        from scipy.ndimage import gaussian_filter
+        from scipy.ndimage import gaussian_filter  # slow to import, and only users' samples need it
 
         frame = Frame.from_moments(*moments(points, weights), bounds)
         samples = effective_size(weights)
@@ -112,10 +106,11 @@ class Density:
         pilot = gaussian_filter(counts, bandwidths, mode="reflect")
         shortfall = np.divide(counts, pilot, out=np.zeros_like(counts), where=pilot > 0)
         estimate = pilot * gaussian_filter(shortfall, bandwidths, mode="reflect")
-        return cls._with_tails(frame, estimate / (estimate.sum() * np.prod(steps * frame.scale)), samples)
+        return cls.with_tails(frame, estimate / (estimate.sum() * np.prod(steps * frame.scale)), samples)
 
     @classmethod
-    def _with_tails(cls, frame: Frame, table: np.ndarray, samples: float) -> Self:
+    def with_tails(cls, frame: Frame, table: np.ndarray, samples: float) -> Self:
+        """Add tails to a density at `frame.centres()` that was estimated from so many samples."""
         tails = np.exp(frame.log_gaussian(_TAIL_WIDTH)) / samples
         return cls(frame, np.log(table + tails).astype(np.float32), _TAIL_WIDTH)
 
@@ -123,9 +118,6 @@ class Density:
         self, coordinates: Sequence[np.ndarray], measure: np.ndarray, factor: np.ndarray
     ) -> np.ndarray:
         """Return the log of the integral of density * factor * d(measure) along polylines (path, vertex)."""
-        from eosdask.accelerate import frozen
-        from eosdask.observations.quadrature import log_path_integrals
-
         unused = 3 - len(coordinates)
         vertices = np.zeros((3, *measure.shape))
         for axis, values in enumerate(self.frame.standardise(coordinates), unused):

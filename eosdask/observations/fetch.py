@@ -3,6 +3,8 @@
 from pathlib import Path
 from urllib.parse import unquote
 
+import pooch
+
 from eosdask.errors import InputError
 from eosdask.observations.releases import RELEASES
 from eosdask.settings import file_hash
@@ -13,8 +15,6 @@ def fetch(model: str, folder: str | Path, *, mirror: str | None = None) -> Path:
 
     `mirror` is the address of a folder that holds the same files. A known checksum is verified.
     """
-    import pooch
-
     if model not in RELEASES:
         raise InputError(f"there is no model {model!r}; the models are {', '.join(RELEASES)}")
     release = RELEASES[model]

@@ -1,7 +1,7 @@
 """Constraints on matter itself: the symmetry energy, and bands in pressure against density."""
 
 import functools
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
@@ -31,9 +31,7 @@ class SymmetryEnergy(Observation):
     sigma: float = pydantic.Field(default=2.0, gt=0)
     """In MeV."""
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("energy_density", "baryon_density")
+    needs: ClassVar = ("energy_density", "baryon_density")
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         density = float(block.attrs.get("saturation_density", SATURATION_DENSITY))
@@ -64,16 +62,14 @@ class PressureBand(Observation):
     hard: bool = False
     """Exclude every EoS that leaves the band."""
 
+    needs: ClassVar = ("energy_density", "baryon_density")
+
     @pydantic.model_validator(mode="after")
     def _check_given(self) -> Self:
         lengths = {len(self.density), len(self.lower), len(self.upper)}
         if len(lengths) > 1 or (self.file is None) == (lengths == {0}):
             raise ValueError("give either `file`, or `density`, `lower` and `upper` of one length")
         return self
-
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("energy_density", "baryon_density")
 
     @functools.cached_property
     def data_hash(self) -> str | None:
@@ -92,6 +88,7 @@ class PressureBand(Observation):
 
     @functools.cached_property
     def edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Evenly spaced densities, and the lower and upper pressure at each."""
         rows = read_band(self.file, self.columns) if self.file else (self.density, self.lower, self.upper)
         density, lower, upper = np.array(rows)[:, np.argsort(rows[0])]
         if not (density[0] > 0 and density[-1] <= _MAX_BAND_DENSITY and (np.diff(density) > 0).all()):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 import pydantic
 import xarray as xr
+from scipy.special import ndtr
 
 from eosdask.matter.state import state_at
 from eosdask.observations.base import log_normal
@@ -58,8 +59,6 @@ class MassPrior(Settings):
 
     def cumulative(self, mass: np.ndarray) -> np.ndarray:
         """Return an integral of `density`."""
-        from scipy.special import ndtr
-
         return ndtr((mass - self.mean) / self.sigma) if self.shape == "gaussian" else mass
 
 
@@ -101,10 +100,8 @@ class Population:
     @classmethod
     def of(cls, block: xr.Dataset, prior: MassPrior) -> "Population":
         """Return the population of a block; within `sharing_populations`, the same one each time."""
-        shared, key = (
-            _SHARED.get({}),
-            (id(block), prior),
-        )  # a population keeps its block, and so the id, alive
+        shared = _SHARED.get({})
+        key = id(block), prior  # a population keeps its block, and so the id, alive
         if key not in shared:
             shared[key] = cls(block, prior)
         return shared[key]
@@ -134,17 +131,13 @@ class Population:
         shares = self.prior.cumulative(high) - self.prior.cumulative(low)
         return np.bincount(sample, shares * stable, len(self.low))
 
-    def paths(self, quantities: Sequence[str], segments: int) -> Paths:
-        """Trace mass and then the other quantities over the whole prior."""
-        if (key := (segments, *quantities)) not in self._paths:
-            trace = self._mass_paths if self.prior.on_mass else self._central_density_paths
-            self._paths[key] = trace(quantities, np.linspace(0, 1, segments + 1))
-        return self._paths[key]
-
     def log_average(self, density: Density, quantities: Sequence[str]) -> np.ndarray:
         """Average a density in mass and the other quantities over the prior, for each sample."""
         segments = _SHARP_SEGMENTS if density.frame.scale[0] < _SHARP_MASS else _SEGMENTS
-        sample, values, measure, factor = self.paths(quantities, segments)
+        if (key := (segments, *quantities)) not in self._paths:
+            trace = self._mass_paths if self.prior.on_mass else self._central_density_paths
+            self._paths[key] = trace(quantities, np.linspace(0, 1, segments + 1))
+        sample, values, measure, factor = self._paths[key]
         return self.log_sum(sample, density.log_integrals(values, measure, factor))
 
     def log_sum(self, sample: np.ndarray, log_terms: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import hashlib
 import json
 from abc import abstractmethod
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import pydantic
@@ -38,7 +38,6 @@ _LOST_WEIGHTS = (
 
 class _FromFile(NamedTuple):
     density: Density
-    data_hash: str
     chirp_mass: float = np.nan
 
 
@@ -76,7 +75,7 @@ class _Posterior(Observation):
     def _read(self, file: Path) -> _FromFile: ...
 
     def load(self) -> Self:
-        _ = self.data_hash
+        _ = self._from_file, self.data_hash
         return self
 
     @property
@@ -86,9 +85,7 @@ class _Posterior(Observation):
 
     @property
     def measurements(self) -> tuple[str, ...]:
-        if self._release:
-            return (self.source or self._release.source, *self.includes)
-        return (self.source or self.name, *self.includes)
+        return (self.source or (self._release.source if self._release else self.name), *self.includes)
 
     @property
     def citations(self) -> tuple[str, ...]:
@@ -101,14 +98,14 @@ class _Posterior(Observation):
 
     @functools.cached_property
     def data_hash(self) -> str:
-        if self._from_file:
-            return self._from_file.data_hash
+        if self.file:
+            return file_hash(self.file)
         return hashlib.sha256(json.dumps(coefficients()[str(self.model)]).encode()).hexdigest()
 
     @property
     def samples_hash(self) -> str:
-        whole_file = self.data_hash if self.file else coefficients()[str(self.model)]["fitted_to_sha256"]
-        return whole_file + (getattr(self, "label", None) or "")
+        # Whatever the label: the analyses in one file are of the same event.
+        return self.data_hash if self.file else coefficients()[str(self.model)]["fitted_to_sha256"]
 
     @property
     def _release(self) -> Release | None:
@@ -140,9 +137,7 @@ class MassRadius(_Posterior):
     mass_prior: MassPrior = MassPrior()
     """The population of the star."""
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("star_radius",)
+    needs: ClassVar = ("star_radius",)
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         return Population.of(block, self.mass_prior).log_average(self.density, ["radius"])
@@ -156,7 +151,7 @@ class MassRadius(_Posterior):
         samples = read_mass_radius(file, self.columns, release.layout if release else None)
         self._check_covered(samples.points[0], samples.weights, self.mass_prior)
         samples = divide_out(samples, self.sampling_prior or (release.sampling_prior if release else "flat"))
-        return _FromFile(Density.from_samples(*samples), file_hash(file))
+        return _FromFile(Density.from_samples(*samples))
 
 
 class GravitationalWave(_Posterior):
@@ -174,9 +169,7 @@ class GravitationalWave(_Posterior):
     mass_prior: PriorOnMass = BINARY_MASS_PRIOR
     """The population of each of the two stars."""
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("star_tidal_deformability",)
+    needs: ClassVar = ("star_tidal_deformability",)
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         stars = Population.of(block, self.mass_prior)
@@ -198,7 +191,7 @@ class GravitationalWave(_Posterior):
         label = self.label or (self._release.label if self._release else None)
         samples, chirp = read_event(file, self.columns, label, self.redshift)
         self._check_covered(component_masses(chirp, samples.points[0])[1], samples.weights, self.mass_prior)
-        return _FromFile(Density.from_samples(*samples, BOUNDS), file_hash(file), chirp)
+        return _FromFile(Density.from_samples(*samples, BOUNDS), chirp)
 
 
 def divide_out(samples: Samples, prior: SamplingPrior) -> Samples:

@@ -156,6 +156,4 @@ def built_in_density(model: str) -> Density:
     bounds = RELEASES[model].bounds
     mixture = Mixture(*(fitted[field] for field in Mixture._fields))
     frame = Frame.from_moments(fitted["mean"], fitted["covariance"], bounds)
-    return Density.from_function(
-        frame, lambda points: mixture.density(points, bounds), fitted["samples"].item()
-    )
+    return Density.with_tails(frame, mixture.density(frame.centres(), bounds), fitted["samples"].item())

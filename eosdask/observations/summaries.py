@@ -1,11 +1,12 @@
 """Observations of stars that a few numbers sum up."""
 
 import functools
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pydantic
 import xarray as xr
+from scipy.special import log_ndtr
 
 from eosdask.observations.base import Observation, Text, log_normal
 from eosdask.observations.binary import BINARY_MASS_PRIOR, binary_paths, component_masses, tidal_coefficients
@@ -53,9 +54,7 @@ class MaxMassBound(Observation):
     sigma: float = pydantic.Field(default=0.0, ge=0)
     """Its Gaussian uncertainty; 0 makes it sharp."""
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("max_mass",)
+    needs: ClassVar = ("max_mass",)
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         return _log_step(self.mass - block["max_mass"].values, self.sigma)
@@ -95,9 +94,8 @@ class _Gaussian(Observation):
 
     @property
     def lightest_star(self) -> float:
-        return (
-            max(self.mass_prior.min_mass, self.mass - 3 * self.mass_sigma) if self.mass_sigma else self.mass
-        )
+        lightest_in_prior = max(self.mass_prior.min_mass, self.mass - 3 * self.mass_sigma)
+        return lightest_in_prior if self.mass_sigma else self.mass
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         if self.mass_sigma:
@@ -143,9 +141,7 @@ class TidalSummary(Observation):
     mass_prior: PriorOnMass = BINARY_MASS_PRIOR
     """The population of each of the two stars."""
 
-    @property
-    def needs(self) -> tuple[str, ...]:
-        return ("star_tidal_deformability",)
+    needs: ClassVar = ("star_tidal_deformability",)
 
     @property
     def lightest_star(self) -> float:
@@ -170,8 +166,6 @@ def _gaussian(x: float, x_sigma: float, y: float, y_sigma: float, correlation: f
 
 def _log_step(excess: np.ndarray, sigma: float) -> np.ndarray:
     """Return the log probability that `excess` is positive, given a Gaussian error; -inf for NaN."""
-    from scipy.special import log_ndtr
-
     if sigma == 0:
         return np.where(excess >= 0, 0.0, -np.inf)
     return np.where(np.isnan(excess), -np.inf, log_ndtr(excess / sigma))

@@ -48,7 +48,7 @@ def load_observations(observations: Likelihood | Iterable[Likelihood]) -> tuple[
     if isinstance(observations, Observation | str) or not isinstance(observations, Iterable):
         observations = [observations]
     loaded = tuple(_as_observation(observation).load() for observation in observations)
-    _refuse_overlaps([record_of(observation) for observation in loaded], [])
+    _refuse_overlaps(list(map(record_of, loaded)), [])
     return loaded
 
 
@@ -59,9 +59,7 @@ def weigh_block(
     earlier = _records(block)
     leaving = {*drop, *(observation.name for observation in observations)}
     staying = [column for column, record in enumerate(earlier) if record["name"] not in leaving]
-    records = [earlier[column] for column in staying] + [
-        record_of(observation) for observation in observations
-    ]
+    records = [earlier[column] for column in staying] + list(map(record_of, observations))
     weighed = {measurement for record in earlier for measurement in record["measurements"]}
     in_prior = [key for key in json.loads(block.attrs.get("conditioned_on", "[]")) if key not in weighed]
     _refuse_overlaps(records, in_prior)

@@ -190,6 +190,10 @@ def test_one_event_in_any_form_gives_one_result(tmp_path, kept, event_samples):
         found = likelihood(ed.GravitationalWave, tmp_path / name, kept, **settings)
         np.testing.assert_allclose(found, expected, rtol=1e-3, err_msg=name)
 
+    analyses = [ed.GravitationalWave(name=a, file=tmp_path / "pesummary.h5", label=a) for a in ("LS", "HS")]
+    with pytest.raises(ed.InputError, match="same data"):
+        ed.weigh(kept, analyses)
+
     (tmp_path / "cut.json").write_text((tmp_path / "bilby.json").read_text()[:999])
     (tmp_path / "cut.h5").write_bytes((tmp_path / "old.h5").read_bytes()[:999])
     (tmp_path / "ragged.json").write_text(
