@@ -36,11 +36,9 @@ class Experiment(Settings):
     """A correlation matrix, with names above columns and before rows. Else the errors are independent."""
 
     def measure(self, space: Space, model: Any) -> Measurement:
-        names, rows = read_labelled(self.file)
+        names, (mean, variance) = read_labelled(self.file, ["mean", "variance"])
         if len(names) > MAX_OBSERVABLES:
             raise InputError(f"{self.file} has {len(names):,} observables; the limit is {MAX_OBSERVABLES:,}")
-        labels, values = zip(*rows, strict=True)
-        mean, variance = np.array(values)[locate(["mean", "variance"], labels, str(self.file))]
         if variance.min() <= 0:
             raise InputError(f"{self.file}: the variance of {names[variance.argmin()]!r} is not positive")
         return Measurement(names, mean, np.sqrt(np.outer(variance, variance)) * self._correlations(names))
@@ -48,15 +46,10 @@ class Experiment(Settings):
     def _correlations(self, names: tuple[str, ...]) -> np.ndarray:
         if self.correlation is None:
             return np.eye(len(names))
-        columns, rows = read_labelled(self.correlation)
-        labels, values = zip(*rows, strict=True)
-        matrix = np.array(values)[
-            np.ix_(*(locate(names, side, str(self.correlation)) for side in (labels, columns)))
-        ]
-        if (
-            not (np.allclose(matrix, matrix.T) and np.allclose(matrix.diagonal(), 1))
-            or np.linalg.eigvalsh(matrix)[0] <= 0
-        ):
+        columns, rows = read_labelled(self.correlation, names)
+        matrix = rows[:, locate(names, columns, str(self.correlation))]
+        symmetric = np.allclose(matrix, matrix.T)
+        if not (symmetric and np.allclose(matrix.diagonal(), 1) and np.linalg.eigvalsh(matrix)[0] > 0):
             raise InputError(
                 f"{self.correlation} must be symmetric and positive definite, with a diagonal of 1"
             )
@@ -84,9 +77,8 @@ class Lattice(Settings):
         where = np.log(np.tile(model.temperatures, len(model.quantities)))
         common = self.correlated_share * SquaredExponential(length=self.length)(where, where)
         correlation = common + (1 - self.correlated_share) * np.eye(len(mean))
-        return Measurement(
-            model.observables, mean, self.relative_error**2 * np.outer(mean, mean) * correlation
-        )
+        covariance = self.relative_error**2 * np.outer(mean, mean) * correlation
+        return Measurement(model.observables, mean, covariance)
 
 
 class Mock(Settings):

@@ -41,18 +41,15 @@ class Emulator:
             scaled = (rows / length).T
             covariance = np.exp(design @ scaled + offset - (scaled**2).sum(axis=0) / 2)
             whitened = np.concatenate([panel @ covariance[: panel.shape[1]] for panel in panels])
-            mean[:, k], variance[:, k] = (
-                weights @ covariance,
-                total - np.einsum("ij,ij->j", whitened, whitened),
-            )
+            mean[:, k] = weights @ covariance
+            variance[:, k] = total - np.einsum("ij,ij->j", whitened, whitened)
         return mean, variance.clip(0)
 
     def predict(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean and the standard deviation of each observable."""
         mean, variance = self.scores(inputs)
-        return self.mean + mean @ self.loadings, np.sqrt(
-            variance @ self.loadings**2 + self.residual.diagonal()
-        )
+        deviation = np.sqrt(variance @ self.loadings**2 + self.residual.diagonal())
+        return self.mean + mean @ self.loadings, deviation
 
     def validate(self, runs: Runs) -> xr.Dataset:
         """Compare with runs that the emulator was not trained on."""

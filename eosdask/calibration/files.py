@@ -50,10 +50,7 @@ class Files(Settings):
         """Add the parameters of the prior file, but for those that a function replaces."""
         if self.prior is None:
             return space
-        names, rows = read_labelled(self.prior)
-        lowest, highest = (
-            rows[i][1] for i in locate(["min", "max"], [row[0] for row in rows], str(self.prior))
-        )
+        names, (lowest, highest) = read_labelled(self.prior, ["min", "max"])
         known = [*space.names, *(KINKED_SHEAR if _shear(space) else ())]
         replaced = {name.casefold() for name in known}
         bounds = zip(names, zip(lowest, highest, strict=True), strict=True)
@@ -74,13 +71,14 @@ class Files(Settings):
         return training, validation.rows(~np.isin(numbers, self.bad_validation_runs))
 
 
-def read_labelled(path: Path) -> tuple[tuple[str, ...], list[tuple[str, np.ndarray]]]:
-    """Return the names of the columns, and each row with its label, from the first column of text."""
+def read_labelled(path: Path, wanted: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return the names of the columns, and the rows with the wanted labels in the first column of text."""
     table = read_delimited(path)
     if not (texts := _text_columns(table)):
         raise InputError(f"{path}: each row must start with its label, such as `mean` or `min`")
     names, values = _named_columns(table)
-    return names, [(table.cell(row, texts[0]).strip("'"), values[row]) for row in range(len(values))]
+    labels = [table.cell(row, texts[0]).strip("'") for row in range(len(values))]
+    return names, values[locate(wanted, labels, str(path))]
 
 
 def as_csv(names: Sequence[str], rows: np.ndarray) -> str:
@@ -118,9 +116,8 @@ def _read_runs(space: Space, design: Path, simulation: Path) -> Runs:
         raise InputError(f"{design} has {len(values)} runs, but {simulation} has {len(outputs)}")
     known = list(space.names)
     if (shear := _shear(space)) and KINKED_SHEAR[0].casefold() in map(str.casefold, names):
-        coefficients = _project(
-            space.functions[shear].prior, values[:, locate(KINKED_SHEAR, names, str(design))]
-        )
+        kinked = values[:, locate(KINKED_SHEAR, names, str(design))]
+        coefficients = _project(space.functions[shear].prior, kinked)
         names += tuple(f"{shear}_{k + 1}" for k in range(coefficients.shape[1]))
         values, known = np.hstack([values, coefficients]), known + list(KINKED_SHEAR)
     locate(names, known, f"{design} has a column without a prior")

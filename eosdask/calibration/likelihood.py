@@ -38,9 +38,8 @@ class EmulatorLikelihood:
         self.emulator, self._inputs = emulator, space.inputs
         self._columns = columns = locate(data.observables, emulator.runs.observables, "the emulator")
         root = np.linalg.cholesky(data.covariance + emulator.residual[np.ix_(columns, columns)])
-        basis, self._response = np.linalg.qr(
-            solve_triangular(root, emulator.loadings[:, columns].T, lower=True)
-        )
+        whitened = solve_triangular(root, emulator.loadings[:, columns].T, lower=True)
+        basis, self._response = np.linalg.qr(whitened)
         self._target = basis.T @ solve_triangular(root, data.mean - emulator.mean[columns], lower=True)
 
     def predict(self, points: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from eosdask.calibration.data import Measurement
 from eosdask.calibration.space import Space
 from eosdask.inference.posteriors import LEVELS
 
-QUANTILES = list(LEVELS)
+QUANTILES = list(LEVELS)  # xarray would take a tuple for (dims, values)
 _CURVES = 4000
 
 

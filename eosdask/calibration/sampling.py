@@ -100,10 +100,11 @@ def sample_posterior(
         advance = functools.partial(_advance, target, sampler, covariance)
         groups, traces = map(list, zip(*spread(advance, groups), strict=True))
         normals, values, acceptance = map(np.concatenate, zip(*traces, strict=True))
-        points, correction = _points(space, flows, normals.reshape(-1, dimension))
+        rows = normals.reshape(-1, dimension)
+        points, correction = _points(space, flows, rows)
         rounds.append((points.reshape(normals.shape), values - correction.reshape(values.shape), acceptance))
         # All chains so far know the posterior's shape far better than one warm-up. The adaptation dies away.
-        visited = np.vstack([visited, normals.reshape(-1, dimension)])
+        visited = np.vstack([visited, rows])
         covariance = np.cov(visited.T)
         chains = _diagnosed(space, *zip(*rounds, strict=True))
         worst = chains["r_hat"].values.max()

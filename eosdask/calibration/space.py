@@ -71,9 +71,9 @@ class Space(Settings):
     @property
     def inputs(self) -> list[int]:
         """The columns that an emulator sees."""
-        columns = range(len(self.names))
-        leading = [columns[span][: self.functions[name].modes] for name, _, span in self.spans()]
-        return [i for part in (*leading, columns[len(columns) - len(self.parameters) :]) for i in part]
+        columns = list(range(len(self.names)))
+        leading = [i for name, _, span in self.spans() for i in columns[span][: self.functions[name].modes]]
+        return leading + columns[len(columns) - len(self.parameters) :]
 
     def spans(self) -> Iterator[tuple[str, LatentPrior, slice]]:
         """Yield each function's name, prior and columns."""
@@ -106,9 +106,8 @@ class Space(Settings):
         cube, size = LatinHypercube(len(self.names), seed=np.random.default_rng(seed)), count
         while size <= MAX_TRIALS:
             points = self.from_normals(ndtri(cube.random(size)))
-            points = points[
-                np.hstack([self.physical(rows) for rows in np.array_split(points, size // 9999 + 1)])
-            ]
+            batches = np.array_split(points, size // 9999 + 1)  # which bounds the memory of their curves
+            points = points[np.hstack([self.physical(rows) for rows in batches])]
             if len(points) >= count:
                 return points[:count]
             size = int(1.02 * size * (count + 1) / (len(points) + 1)) + 1
