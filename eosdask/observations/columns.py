@@ -15,7 +15,8 @@ WEIGHTS = {
     "weight": r"(posterior|sample|importance|normali[sz]ed)?(w|wg?ts?|weights?)|multiplicity|counts?",
     "log_weight": r"(log|ln)(w|wt|weights?)",
 }
-_MAY_BE_WEIGHT = re.compile(r".*weight.*|p|n|freq.*|prob.*|pdf|density|posterior.*")
+_MAY_BE_WEIGHT = re.compile(r".*weight.*|log\d+wt?|p|n|freq.*|prob.*|pdf|density|posterior.*")
+_LOGARITHM = re.compile(r"^(ln|log[_\d]*)\s*[\[(](.*?)[\])]")  # the brackets of "log(weight)" hold no unit
 _BRACKETED = re.compile(r"\[[^\[\]]*\]|\([^()]*\)")
 
 
@@ -89,7 +90,8 @@ def table_columns(
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", _BRACKETED.sub("", name[:100]).casefold())
+    name = _LOGARITHM.sub(r"\1\2", name[:100].casefold())
+    return re.sub(r"[\W_]", "", _BRACKETED.sub("", name))
 
 
 def _refuse_doubtful_weights(

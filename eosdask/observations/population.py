@@ -53,6 +53,11 @@ class MassPrior(Settings):
     def on_mass(self) -> bool:
         return self.shape != "central_density"
 
+    def lightest_needed(self, lightest_in_data: float) -> float:
+        """Return the mass down to which stars must be solved: all of a prior that is normalised over them."""
+        whole = self.normalised or not self.on_mass
+        return self.min_mass if whole else max(self.min_mass, lightest_in_data)
+
     def density(self, mass: np.ndarray) -> np.ndarray:
         """Return a prior on mass, per solar mass, between its limits and before any normalisation."""
         return np.exp(log_normal(mass, self.mean, self.sigma)) if self.shape == "gaussian" else np.ones(1)

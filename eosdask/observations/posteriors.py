@@ -144,7 +144,7 @@ class MassRadius(_Posterior):
 
     @property
     def lightest_star(self) -> float:
-        return max(self.mass_prior.min_mass, self.density.frame.below_mean(3))
+        return self.mass_prior.lightest_needed(self.density.frame.below_mean(3))
 
     def _read(self, file: Path) -> _FromFile:
         release = self._release
@@ -180,7 +180,7 @@ class GravitationalWave(_Posterior):
     @property
     def lightest_star(self) -> float:
         ratio = np.array(max(self.density.frame.below_mean(2), 0.05))
-        return max(self.mass_prior.min_mass, float(component_masses(self._chirp_mass, ratio)[1]))
+        return self.mass_prior.lightest_needed(float(component_masses(self._chirp_mass, ratio)[1]))
 
     @property
     def _chirp_mass(self) -> float:

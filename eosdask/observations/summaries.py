@@ -37,6 +37,10 @@ class PulsarMass(Observation):
     def needs(self) -> tuple[str, ...]:
         return ("star_mass",) if self.mass_prior else ("max_mass",)
 
+    @property
+    def lightest_star(self) -> float:
+        return self.mass_prior.lightest_needed(self.mass - 3 * self.sigma) if self.mass_prior else np.inf
+
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         if self.mass_prior is None:
             return _log_step(block["max_mass"].values - self.mass, self.sigma)
@@ -94,7 +98,7 @@ class _Gaussian(Observation):
 
     @property
     def lightest_star(self) -> float:
-        lightest_in_prior = max(self.mass_prior.min_mass, self.mass - 3 * self.mass_sigma)
+        lightest_in_prior = self.mass_prior.lightest_needed(self.mass - 3 * self.mass_sigma)
         return lightest_in_prior if self.mass_sigma else self.mass
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
@@ -146,7 +150,7 @@ class TidalSummary(Observation):
     @property
     def lightest_star(self) -> float:
         ratio = np.clip(self.mass_ratio - 2 * self.mass_ratio_sigma, 0.05, 1)
-        return max(self.mass_prior.min_mass, float(component_masses(self.chirp_mass, ratio)[1]))
+        return self.mass_prior.lightest_needed(float(component_masses(self.chirp_mass, ratio)[1]))
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         density = _gaussian(self.mass_ratio, self.mass_ratio_sigma, self.lambda_tilde, self.sigma, 0.0)

@@ -103,7 +103,8 @@ def _with_needs(block: xr.Dataset, observations: Sequence[Observation]) -> xr.Da
         if observation.lightest_star < block.attrs.get("min_mass", 0):
             raise InputError(
                 f"{observation.name!r} needs stars down to {observation.lightest_star:.2f} solar masses, but "
-                f"the sequences start at {block.attrs['min_mass']:g}; solve them with a lower min_mass"
+                f"the sequences start at {block.attrs['min_mass']:g}; solve them with a lower min_mass, "
+                "or raise that of its mass_prior"
             )
     missing = [name for each in observations for name in each.needs if name not in block.variables]
     if any(name in VARIABLES and "extras" in VARIABLES[name].stage for name in missing):

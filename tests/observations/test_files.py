@@ -37,6 +37,7 @@ def test_one_posterior_in_any_form_gives_one_result(tmp_path, kept, star_samples
         "\ufeffMy pulsar;;\n;;\n" + sheet.read_text().replace(".", ",") + "\n;;\n", encoding="utf-8"
     )
     used = counts > 0
+    logarithmic = [mass[used], radius[used], np.log(counts[used]) - 800]
     forms = [
         (sheet, None),
         (table(tmp_path / "a", repeated[::-1, ::-1], "R,M", ","), None),
@@ -45,10 +46,8 @@ def test_one_posterior_in_any_form_gives_one_result(tmp_path, kept, star_samples
         (table(tmp_path / "d", [radius, mass, radius * mass, counts]), "maryland"),
         (table(tmp_path / "e", [counts, radius * mass, mass, radius]), "xpsi"),
         (table(tmp_path / "f", repeated), "xpsi"),
-        (
-            table(tmp_path / "g", [mass[used], radius[used], np.log(counts[used]) - 800], "m r ln_weight"),
-            None,
-        ),
+        (table(tmp_path / "g", logarithmic, "m r ln_weight"), None),
+        (table(tmp_path / "i", logarithmic, "m r log(weight)"), None),
         (table(tmp_path / "h", [counts * 0, mass, radius, counts], "logl\tM\tR_eq\tweights", "\t"), None),
     ]
     for file, columns in forms:
@@ -103,6 +102,7 @@ def test_tails_rank_distant_stars(tmp_path, sequences, star_samples):
         (lambda m, r: [r, m, m], None, ["radius", "mass"], "no weight is lost"),
         (lambda m, r: [r, m, m], None, ["radius", "mass", "wieght"], "not 'wieght'"),
         (lambda m, r: [m, r, m], "M R probability", None, "'probability' a weight"),
+        (lambda m, r: [m, r, m], "M R log10(w)", None, "a weight"),
         (lambda m, r: [m, r, m], "M R mass", None, "both 'M' and 'mass'"),
         (lambda m, r: [m, m], "M weight", None, "no column holds the radius"),
         (lambda m, r: [m * 0 + 1.4, r], "M R", None, "constant"),

@@ -192,6 +192,17 @@ def test_what_is_missing_is_named_before_anything_is_computed(nothing_computes):
         ed.weigh(ed.solve_tov(drawn).assign_attrs(min_mass=0.8), light)
 
 
+def test_a_prior_is_not_normalised_over_stars_that_were_not_solved(kept):
+    prior = {"shape": "flat", "min_mass": 0.1}
+    for star in (
+        ed.PulsarMass(name="a", mass=1.9, sigma=0.02, mass_prior=prior),
+        ed.MassRadius(model="J0740_Salmi2024", mass_prior={"min_mass": 0.1}),
+    ):
+        with pytest.raises(ed.InputError, match=r"down to 0\.10 solar masses"):
+            ed.weigh(kept, star)
+    ed.weigh(kept, ed.PulsarMass(name="a", mass=1.9, sigma=0.02, mass_prior=prior | {"normalised": False}))
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
