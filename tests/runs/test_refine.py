@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 import pytest
-from run_tools import wait_until
 from distributed import Client
+from run_tools import wait_until
 
 import eosdask as ed
 from eosdask.runs.config import load_config
