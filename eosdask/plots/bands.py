@@ -1,7 +1,5 @@
 """Reductions as bands and shaded bins. A result with several groups is drawn as one band for each."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -18,7 +16,7 @@ _SHADES = LinearSegmentedColormap.from_list("shades", ["white", "#b5d4e9", "#5ba
 def plot_mass_radius(reduction: xr.Dataset, *, ax: Axes | None = None, weighting: str = "posterior") -> Axes:
     """Draw the "posterior" or "prior" of `mass_radius`."""
     ax = style.axes(ax)
-    _draw(ax, reduction.compute(), weighting, "mass", reduction["mass"].values, upright=True)
+    _draw(ax, reduction, weighting, "mass", reduction["mass"].values, upright=True)
     ax.set(xlabel=style.RADIUS_LABEL, ylabel=style.MASS_LABEL)
     return ax
 
@@ -26,13 +24,7 @@ def plot_mass_radius(reduction: xr.Dataset, *, ax: Axes | None = None, weighting
 def plot_sound_speed(reduction: xr.Dataset, *, ax: Axes | None = None, weighting: str = "posterior") -> Axes:
     """Draw the "posterior" or "prior" of `sound_speed`."""
     ax = style.axes(ax)
-    _draw(
-        ax,
-        reduction.compute(),
-        weighting,
-        "density",
-        reduction["density"].values / saturation_density(reduction),
-    )
+    _draw(ax, reduction, weighting, "density", reduction["density"].values / saturation_density(reduction))
     mark_conformal_limit(ax)
     ax.set(xlabel=style.DENSITY_LABEL, ylabel=style.CS2_LABEL)
     return ax
@@ -40,12 +32,12 @@ def plot_sound_speed(reduction: xr.Dataset, *, ax: Axes | None = None, weighting
 
 def plot_band(reduction: xr.Dataset, *, ax: Axes | None = None, weighting: str = "posterior") -> Axes:
     """Draw the "posterior" or "prior" of any curve that `posterior` has reduced."""
-    mean = reduction[f"{weighting}_mean"]
-    dims = [str(dim) for dim in mean.dims if not _is_group(reduction, dim)]
+    mean = _mean(reduction, weighting)
+    dims = [str(dim) for dim in mean.dims if reduction[dim].dtype.kind not in "UOb"]  # those are groups
     if not dims:
         raise InputError("plot_band draws curves, and this is the posterior of a single number")
     ax, grid = style.axes(ax), reduction[dims[0]]
-    _draw(ax, reduction.compute(), weighting, dims[0], grid.values, shade=False)
+    _draw(ax, reduction, weighting, dims[0], grid.values, shade=False)
     style.label_axis(ax.xaxis, grid)
     style.label_axis(ax.yaxis, mean)
     return ax
@@ -72,13 +64,8 @@ def plot_pruning(reduction: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 def pressure_axes(ax: Axes, pressure: np.ndarray) -> Axes:
     """Set up axes for c_s^2(P)."""
     mark_conformal_limit(ax)
-    ax.set(
-        xscale="log",
-        xlim=pressure[[0, -1]],
-        ylim=(0, 1.02),
-        xlabel=style.PRESSURE_LABEL,
-        ylabel=style.CS2_LABEL,
-    )
+    ax.set(xscale="log", xlim=pressure[[0, -1]], ylim=(0, 1.02))
+    ax.set(xlabel=style.PRESSURE_LABEL, ylabel=style.CS2_LABEL)
     ax.minorticks_off()
     return ax
 
@@ -94,16 +81,10 @@ def shading(probabilities: np.ndarray) -> PowerNorm:
     return PowerNorm(0.6, 0, np.quantile(filled, 0.99) if filled.size else 1)
 
 
-def _is_group(result: xr.Dataset, dim: object) -> bool:
-    return dim in result.dims and result[dim].dtype.kind in "UOb"
-
-
-def _groups(result: xr.Dataset, dim: str) -> Iterator[tuple[str, xr.Dataset]]:
-    for index, label in enumerate(result[dim].values):
-        yield (
-            style.family_name(label) if result[dim].dtype != bool else f"{dim}: {label}",
-            result.isel({dim: index}),
-        )
+def _mean(result: xr.Dataset, weighting: str) -> xr.DataArray:
+    if f"{weighting}_mean" not in result:
+        raise InputError(f"this result has no weighting {weighting!r}; try 'posterior' or 'prior'")
+    return result[f"{weighting}_mean"]
 
 
 def _draw(
@@ -116,13 +97,13 @@ def _draw(
     upright: bool = False,
     shade: bool = True,
 ) -> None:
-    if f"{weighting}_quantiles" not in result:
-        raise InputError(f"this result has no weighting {weighting!r}; try 'posterior' or 'prior'")
-    split = [str(other) for other in result[f"{weighting}_mean"].dims if other != dim]
+    split = [str(other) for other in _mean(result, weighting).dims if other != dim]
+    result = result.compute()
     if split:
-        entries = []
-        for index, (label, group) in enumerate(_groups(result, split[0])):
-            colour = style.COLOURS[index % len(style.COLOURS)]
+        by, entries = split[0], []
+        for index, name in enumerate(result[by].values):
+            label = f"{by}: {name}" if result[by].dtype == bool else style.family_name(name)
+            group, colour = result.isel({by: index}), style.COLOURS[index % len(style.COLOURS)]
             drawn = style.draw_band(ax, group, weighting, grid, colour, filled=True, upright=upright)
             entries += [(handle, f"{label} ({what})") for handle, what in drawn[:1]]
     elif shade:

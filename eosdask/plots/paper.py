@@ -1,12 +1,14 @@
 """The figures of a run: the paper's four, then one each of the observations and the features."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import matplotlib.backends.backend_pdf  # loaded once, before a run forks the processes that draw
 import numpy as np
 import xarray as xr
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -40,8 +42,13 @@ CAPTIONS = {
         "Bayes factor of a feature in the speed of sound against none, by where it starts and its height."
     ),
 }
+_BINNED = {  # the plot, and its limits across and up
+    "mass_radius": (bands.plot_mass_radius, (8.2, 17.9), (1.1, 3.5)),
+    "sound_speed": (bands.plot_sound_speed, (0.5, 8), (0, 1)),
+}
 _MOST_FAMILIES = 4  # more are shown pooled
 _DRAWS = 6
+_FIXED_TITLES: Any = {"axes.titley": 1.0}  # to place a title, each drawing would lay out the ticks again
 
 
 def save_figures(
@@ -54,37 +61,31 @@ def save_figures(
     makers = {
         "figure1_draws": lambda: _draws(examples),
         "figure2_pruning": lambda: _pruning(part(posterior, "pruning", pooled=True)),
-        "figure3_mass_radius": lambda: _binned(
-            posterior, "mass_radius", bands.plot_mass_radius, (8.2, 17.9), (1.1, 3.5)
-        ),
-        "figure4_sound_speed": lambda: _binned(
-            posterior, "sound_speed", bands.plot_sound_speed, (0.5, 8), (0, 1)
-        ),
+        "figure3_mass_radius": lambda: _binned(posterior, "mass_radius"),
+        "figure4_sound_speed": lambda: _binned(posterior, "sound_speed"),
         "observations": lambda: _observations(part(posterior, "influence")),
         "features": lambda: _features(part(posterior, "evidence_map")),
     }
     paths = []
-    with style.paper_style():
+    with style.paper_style(), matplotlib.rc_context(_FIXED_TITLES):
         for name in makers if only is None else only:
-            if figure := makers[name]():
-                paths += style.save(figure, Path(folder) / name)
+            if panels := makers[name]():
+                paths += style.save_panels(panels, Path(folder) / name)
     return paths
 
 
-def _pruning(result: xr.Dataset) -> Figure | None:
+def _pruning(result: xr.Dataset) -> list[Axes]:
     if not result:
-        return None
-    figure, panels = _page(1, 1, style.COLUMN, 2.9, left=0.52)
-    bands.plot_pruning(result, ax=panels[0, 0])
-    return figure
+        return []
+    (ax,) = _page(1, 1, style.COLUMN, 2.9, left=0.52)
+    return [bands.plot_pruning(result, ax=ax)]
 
 
-def _features(cells: xr.Dataset) -> Figure | None:
+def _features(cells: xr.Dataset) -> list[Axes]:
     if not cells or not cells["sound"].any():
-        return None
-    figure, panels = _page(1, 1, 1.3 * style.COLUMN, 3.1, right=0.2, top=0.25)
-    questions.plot_evidence_map(cells, ax=panels[0, 0])
-    return figure
+        return []
+    (ax,) = _page(1, 1, 1.3 * style.COLUMN, 3.1, right=0.2, top=0.25)
+    return [questions.plot_evidence_map(cells, ax=ax)]
 
 
 def _page(
@@ -95,95 +96,79 @@ def _page(
     left: float = 0.55,
     right: float = 0.1,
     top: float = 0.1,
-) -> tuple[Figure, np.ndarray]:
+) -> list[Axes]:
     """Return panels with margins in inches. A layout engine would double the time that drawing takes."""
     figure = Figure((width, height))
-    margins = {
-        "left": left / width,
-        "right": 1 - right / width,
-        "bottom": 0.48 / height,
-        "top": 1 - top / height,
-    }
-    spacing = margins | {"wspace": 0.05, "hspace": 0.07}
-    return figure, figure.subplots(rows, columns, sharey=True, squeeze=False, gridspec_kw=spacing)
+    figure.subplots_adjust(left / width, 0.48 / height, 1 - right / width, 1 - top / height, 0.05, 0.07)
+    return list(figure.subplots(rows, columns, sharey=True, squeeze=False).flat)
 
 
-def _draws(examples: xr.Dataset | None) -> Figure | None:
+def _draws(examples: xr.Dataset | None) -> list[Axes]:
     if examples is None or not examples.sizes["sample"]:
-        return None
+        return []
     family = examples["family"].values
     names = np.unique(family)[:_MOST_FAMILIES]
-    figure, panels = _page(1, len(names), style.PAGE if len(names) > 1 else style.COLUMN, 3.0, top=0.25)
+    panels = _page(1, len(names), style.PAGE if len(names) > 1 else style.COLUMN, 3.0, top=0.25)
     kinds = examples["modification"].values if "modification" in examples else np.zeros(len(family), int)
-    for ax, name in zip(panels[0], names, strict=True):
+    for ax, name in zip(panels, names, strict=True):
         rows = np.flatnonzero(family == name)
-        modified = np.unique(kinds[rows], return_index=True)[1] if kinds[rows].all() else None
-        if modified is None or len(modified) == 1:
-            stars.plot_draws(examples.isel(sample=rows[:_DRAWS]), ax=ax)
+        found, first = np.unique(kinds[rows], return_index=True)
+        if found.all() and len(found) > 1:  # one draw of each modification
+            labels = [MODIFICATIONS[kind].replace("_", " ") for kind in found]
+            stars.plot_draws(examples.isel(sample=rows[first]), ax=ax, labels=labels)
         else:
-            labels = [MODIFICATIONS[kind].replace("_", " ") for kind in kinds[rows[modified]]]
-            stars.plot_draws(examples.isel(sample=rows[modified]), ax=ax, labels=labels)
+            stars.plot_draws(examples.isel(sample=rows[:_DRAWS]), ax=ax)
         ax.set_title(style.family_name(name), **style.AS_TEXT)
         ax.label_outer()
-    return figure
+    return panels
 
 
-def _binned(
-    posterior: xr.Dataset, name: str, plot: Callable[..., Any], *limits: tuple[float, float]
-) -> Figure | None:
+def _binned(posterior: xr.Dataset, name: str) -> list[Axes]:
     """Return the prior and the posterior side by side, a row for each family, on one colour scale."""
     results, evidence = part(posterior, name), part(posterior, "evidence")
     if not results:
-        return None
-    rows = {
-        style.family_name(results["family"].values[index]): (
-            results.isel(family=index),
-            evidence.isel(family=index),
-        )
-        for index in np.flatnonzero(evidence["kept"].values)
-    }
+        return []
+    families = evidence["family"].values[evidence["kept"].values > 0]
+    rows = [(style.family_name(one), results.sel(family=one), evidence.sel(family=one)) for one in families]
     if not 0 < len(rows) <= _MOST_FAMILIES:
-        rows = {
-            "All families": (part(posterior, name, pooled=True), part(posterior, "evidence", pooled=True))
-        }
-    figure, panels = _page(len(rows), 2, style.PAGE, 0.8 + 2.5 * len(rows), right=0.95, top=0.3)
-    entries: dict[str, Any] = {}
-    for pair, (family, (result, diagnostics)) in zip(panels, rows.items(), strict=True):
-        for ax, weighting in zip(pair, ("prior", "posterior"), strict=True):
-            plot(result, ax=ax, weighting=weighting).set(xlim=limits[0], ylim=limits[1])
-            ax.label_outer()
-            title = f"{family}\n{weighting}"
-            if weighting == "posterior" and 0 < diagnostics["ess"] < MIN_ESS:
-                title += f"\n(needs {float(diagnostics['samples_needed']):.1e} draws)"
-            ax.text(0.03, 0.96, title, transform=ax.transAxes, va="top", **style.AS_TEXT)
-            own: Any = ax.get_legend()
-            entries |= {
-                text.get_text(): line for text, line in zip(own.texts, own.legend_handles, strict=True)
-            }
-            own.remove()
+        rows = [
+            ("All families", part(posterior, name, pooled=True), part(posterior, "evidence", pooled=True))
+        ]
+    plot, xlim, ylim = _BINNED[name]
+    panels = _page(len(rows), 2, style.PAGE, 0.8 + 2.5 * len(rows), right=0.95, top=0.3)
+    contents = itertools.product(rows, ("prior", "posterior"))
+    lines: dict[str, Any] = {}
+    for ax, ((family, result, diagnostics), weighting) in zip(panels, contents, strict=True):
+        plot(result, ax=ax, weighting=weighting).set(xlim=xlim, ylim=ylim)
+        ax.label_outer()
+        title = f"{family}\n{weighting}"
+        if weighting == "posterior" and 0 < diagnostics["ess"] < MIN_ESS:
+            title += f"\n(needs {float(diagnostics['samples_needed']):.1e} draws)"
+        ax.text(0.03, 0.96, title, transform=ax.transAxes, va="top", **style.AS_TEXT)
+        lines |= {label: line for line, label in style.take_legend(ax)}
     above = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 3, "borderaxespad": 0.1}
-    style.legend(panels[0, 0], [(line, label) for label, line in entries.items()], **above)
+    style.legend(panels[0], [(line, label) for label, line in lines.items()], **above)
 
-    meshes = [ax.collections[0] for ax in panels.flat]
+    meshes: list[Any] = [ax.collections[0] for ax in panels]
     scale = bands.shading(np.concatenate([mesh.get_array().compressed() for mesh in meshes]))
     for mesh in meshes:
         mesh.set_norm(scale)
-    top, bottom = panels[0, 1].get_position(), panels[-1, 1].get_position()
+    figure, top, bottom = panels[0].figure, panels[1].get_position(), panels[-1].get_position()
     strip = figure.add_axes((top.x1 + 0.015, bottom.y0, 0.018, top.y1 - bottom.y0))
     figure.colorbar(meshes[0], cax=strip, label="probability per bin", extend="max", ticks=MaxNLocator(5))
-    return figure
+    return panels
 
 
-def _observations(influence: xr.Dataset) -> Figure | None:
+def _observations(influence: xr.Dataset) -> list[Axes]:
     if not influence or not influence.sizes["observation"]:
-        return None
+        return []
     shown = [name for name in ("radius_1p4", "max_mass") if f"{name}_prior_quantiles" in influence]
     longest = max(len(name) for name in ["cuts alone", *influence["observation"].values])
     height, margin = min(1.1 + 0.27 * influence.sizes["observation"], 20), min(0.25 + 0.08 * longest, 3)
-    figure, panels = _page(1, len(shown), style.PAGE, height, left=margin, top=0.25)
-    for ax, name in zip(panels[0], shown, strict=True):
+    panels = _page(1, len(shown), style.PAGE, height, left=margin, top=0.25)
+    for ax, name in zip(panels, shown, strict=True):
         questions.plot_influence(influence, name, ax=ax)
-    for left, right in itertools.pairwise(panels[0]):
+    for left, right in itertools.pairwise(panels):
         left.set_title("", loc="right")
-        right.get_legend().remove()
-    return figure
+        style.take_legend(right)
+    return panels

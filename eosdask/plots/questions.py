@@ -6,7 +6,6 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from eosdask.errors import InputError
 from eosdask.inference.quantities import saturation_density
@@ -26,13 +25,11 @@ def plot_evidence_map(reduction: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     )
     factors = result["bayes_factor"].where(result["sound"]).values.T
     mesh = ax.pcolormesh(density, height, factors, cmap="RdBu", norm=LogNorm(_MAP_TICKS[0], _MAP_TICKS[-1]))
-    bar = ax.figure.colorbar(mesh, ax=ax, extend="both", label="Bayes factor against no feature")
-    bar.ax.yaxis.set_major_locator(FixedLocator(_MAP_TICKS))
-    bar.ax.yaxis.set_minor_locator(NullLocator())
-    bar.ax.yaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    ax.set(
-        xlabel=f"{style.DENSITY_LABEL} where the feature starts", ylabel=f"{style.CS2_LABEL} in the feature"
-    )
+    bar = ax.figure.colorbar(mesh, ax=ax, extend="both", ticks=_MAP_TICKS, format="{x:g}")
+    bar.set_label("Bayes factor against no feature")
+    bar.minorticks_off()
+    ax.set_xlabel(f"{style.DENSITY_LABEL} where the feature starts")
+    ax.set_ylabel(f"{style.CS2_LABEL} in the feature")
     ax.set_title("hatched: too few samples", loc="right", fontsize="small")
     return ax
 
@@ -56,9 +53,7 @@ def plot_influence(reduction: xr.Dataset, quantity: str = "radius_1p4", *, ax: A
         sound = np.atleast_1d(result[f"{quantity}_{step}_sound"].values)
         dashes: Any = ["-" if one else ":" for one in sound]
         handles[step] = ax.hlines(heights, low, high, colors=colour, linestyles=dashes)
-        ax.scatter(
-            median, heights, 12, [colour if one else "white" for one in sound], edgecolors=colour, zorder=3
-        )
+        ax.scatter(median, heights, 12, np.where(sound, colour, "white"), edgecolors=colour, zorder=3)
     ax.set_yticks(range(len(names) + 1), ["cuts alone", *names], **style.AS_TEXT)
     ax.set_ylim(len(names) + 0.6, -0.6)
     if quantity in NUMBERS:

@@ -16,7 +16,7 @@ from eosdask.plots.paper import CAPTIONS
 
 def write_report(posterior: xr.Dataset, summary: Mapping[str, Any], folder: Path) -> Path:
     """Write `report.html` into a run's folder, embedding the figures that are in its `figures/`."""
-    images = {name: folder / "figures" / f"{name}.png" for name in CAPTIONS}
+    figures = {name: path for name in CAPTIONS if (path := folder / "figures" / f"{name}.png").is_file()}
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -25,11 +25,7 @@ def write_report(posterior: xr.Dataset, summary: Mapping[str, Any], folder: Path
         summary=summary,
         attrs=posterior.attrs,
         columns=tables.columns(summary),
-        images={
-            name: base64.b64encode(path.read_bytes()).decode()
-            for name, path in images.items()
-            if path.is_file()
-        },
+        images={name: base64.b64encode(path.read_bytes()).decode() for name, path in figures.items()},
         captions=CAPTIONS,
         config=posterior.attrs["config"],
         bibtex=posterior.attrs["citations"],

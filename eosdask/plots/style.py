@@ -1,9 +1,9 @@
 """What all figures share. Our own labels are valid both as Matplotlib's math text and as LaTeX."""
 
-import contextlib
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -64,20 +64,9 @@ _PAPER = {
 }
 
 
-@contextlib.contextmanager
-def paper_style() -> Iterator[None]:
+def paper_style() -> AbstractContextManager[None]:
     """Draw as the figures of a run are drawn, whatever the user's Matplotlib settings are."""
-    with matplotlib.style.context(["default", _PAPER]):
-        yield
-
-
-def save(figure: Figure, stem: Path) -> list[Path]:
-    """Write a figure as PNG and PDF."""
-    stem.parent.mkdir(parents=True, exist_ok=True)
-    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("png", "pdf")]
-    figure.savefig(paths[0], pil_kwargs={"compress_level": 3})
-    figure.savefig(paths[1], metadata={"CreationDate": None})
-    return paths
+    return matplotlib.style.context(["default", _PAPER])
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -101,9 +90,13 @@ def panels(given: Sequence[Axes] | None, count: int, columns: int, width: float,
 
 
 def save_panels(drawn: Sequence[Axes], stem: Path) -> list[Path]:
-    """Write the figure that holds these axes."""
+    """Write the figure that holds these axes, as PNG and PDF."""
     figure: Any = drawn[0].figure
-    return save(figure, stem)
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("png", "pdf")]
+    figure.savefig(paths[0], pil_kwargs={"compress_level": 3})
+    figure.savefig(paths[1], metadata={"CreationDate": None})
+    return paths
 
 
 def family_name(label: object) -> str:
@@ -113,12 +106,19 @@ def family_name(label: object) -> str:
 
 def legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
     """Add to the legend of `ax`. Labels are shown as typed."""
-    earlier: Any = ax.get_legend()
-    kept = zip(earlier.legend_handles, earlier.texts, strict=True) if earlier else ()
-    entries = [*((handle, text.get_text()) for handle, text in kept), *entries]
+    entries = [*take_legend(ax), *entries]
     made = ax.legend([handle for handle, _ in entries], ["label"] * len(entries), **options)
     for text, (_, label) in zip(made.get_texts(), entries, strict=True):
         text.set(text=label, **AS_TEXT)
+
+
+def take_legend(ax: Axes) -> list[tuple[Artist, str]]:
+    """Remove the legend of `ax`, and return its entries."""
+    shown: Any = ax.get_legend()
+    if shown is None:
+        return []
+    shown.remove()
+    return [(handle, text.get_text()) for handle, text in zip(shown.legend_handles, shown.texts, strict=True)]
 
 
 def label_axis(axis: Axis, array: xr.DataArray) -> None:

@@ -8,6 +8,7 @@ from eosdask.inference.diagnostics import MIN_ESS
 from eosdask.plots.style import family_name
 
 MISSING = "–"
+_MARK = r"\,$\dagger$"
 
 
 class Number(NamedTuple):
@@ -41,6 +42,18 @@ _LATEX_ESCAPES = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " ", "\r": " "}
 )
+_TABLE = r"""\begin{table}
+  \centering
+  \caption{%s}
+  \renewcommand{\arraystretch}{1.3}
+  \begin{tabular}{l%s}
+    \hline
+    %s
+    \hline
+    %s
+    \hline
+  \end{tabular}
+\end{table}"""
 
 
 class Interval(NamedTuple):
@@ -66,11 +79,9 @@ def interval(numbers: Mapping[str, Any], name: str) -> Interval | None:
         return None
     low, median, high = numbers[name]
     decimals, error = NUMBERS[name].decimals, max(error or 0 for error in numbers[f"{name}_error"])
-    rounded = (f"{value:.{decimals}f}" for value in (median, high - median, median - low))
-    median, above, below = rounded
-    return Interval(
-        median, above, below, f"{error:.{decimals + 1}f}", numbers["effective_samples"][name] >= MIN_ESS
-    )
+    median, above, below = (f"{value:.{decimals}f}" for value in (median, high - median, median - low))
+    sound = numbers["effective_samples"][name] >= MIN_ESS
+    return Interval(median, above, below, f"{error:.{decimals + 1}f}", sound)
 
 
 def span(quantiles: Sequence[float | None], name: str) -> str:
@@ -103,39 +114,21 @@ def latex_table(summary: Mapping[str, Any]) -> str:
         return f"${found.median}^{{+{found.above}}}_{{-{found.below}}}$" + ("" if found.sound else _MARK)
 
     def estimate(values: Mapping[str, Any], name: str, sound: bool) -> str:
+        if values[name] is None:
+            return "--"
         text = with_error(values[name], values[f"{name}_error"])
-        return (
-            "--"
-            if text == MISSING
-            else text.replace("±", r"$\pm$").replace("-", "$-$") + ("" if sound else _MARK)
-        )
+        return text.replace("±", r"$\pm$").replace("-", "$-$") + ("" if sound else _MARK)
 
     rows = [["", *(heading.translate(_LATEX_ESCAPES) for heading in headings)]]
-    rows += [
-        [number.latex, *(cell(interval(one, name)) for one in numbers)] for name, number in NUMBERS.items()
-    ]
+    for name, number in NUMBERS.items():
+        rows.append([number.latex, *(cell(interval(one, name)) for one in numbers)])
     rows += [[r"$\ln Z$", *(estimate(one, "log_evidence", one["sound"]) for one in numbers)]]
     rows += [["Effective samples", *(f"{one['ess']:.0f}" for one in numbers)]]
-    head, *body = ("    " + " & ".join(row) + r" \\" for row in rows)
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
     caption = r"Posterior medians and 90\% intervals, and the evidence $Z$ with its Monte Carlo error."
     if summary["bayes_factor"] is not None:
         factor = estimate(summary, "bayes_factor", summary["bayes_factor_sound"])
         caption += f" The Bayes factor of GP over mGP is {factor}."
     if _MARK in "".join(body):
         caption += f" Entries marked {_MARK} rest on fewer than {MIN_ESS} effective samples."
-    rule = r"    \hline"
-    return "\n".join(
-        [
-            *(
-                r"\begin{table}",
-                r"  \centering",
-                rf"  \caption{{{caption}}}",
-                r"  \renewcommand{\arraystretch}{1.3}",
-            ),
-            *(rf"  \begin{{tabular}}{{l{'c' * len(headings)}}}", rule, head, rule, *body, rule),
-            *(r"  \end{tabular}", r"\end{table}"),
-        ]
-    )
-
-
-_MARK = r"\,$\dagger$"
+    return _TABLE % (caption, "c" * len(headings), head, "\n    ".join(body))

@@ -79,6 +79,12 @@ def test_a_band_from_too_few_samples_is_only_dotted(ensemble):
     assert [text.get_text() for text in ax.get_legend().texts] == ["too few samples"]
 
 
+@pytest.mark.parametrize("plot", [ed.plot_band, ed.plot_sound_speed])
+def test_a_weighting_that_the_result_lacks_is_named(posterior, plot):
+    with pytest.raises(ed.InputError, match="no weighting 'prior'"):
+        plot(ed.part(posterior, "pressure_at_density"), ax=Figure().subplots(), weighting="prior")
+
+
 class Page(html.parser.HTMLParser):
     def __init__(self, source):
         super().__init__()
