@@ -61,7 +61,7 @@ class _Rejections:
         fails = ~block["passes"].values if "passes" in block else np.zeros((block.sizes["sample"], 0), bool)
         alone = fails & (fails.sum(axis=1, keepdims=True) == 1)
         counts = {
-            "samples": ((), len(fails), "samples drawn"),
+            "samples": ((), len(fails), "samples in the ensemble"),
             "kept": ((), block["kept"].values.sum(), "samples that pass every cut"),
             "rejected": ("cut", fails.sum(axis=0), "samples that fail the cut"),
             "rejected_alone": ("cut", alone.sum(axis=0), "samples that fail this cut and no other"),
@@ -77,6 +77,9 @@ class _Rejections:
 
 
 def count_rejections(ensemble: xr.Dataset) -> xr.Dataset:
-    """Count `samples`, `kept`, and for each cut `rejected` and `rejected_alone`; lazily if chunked."""
+    """Count `samples`, `kept`, and for each cut `rejected` and `rejected_alone`; lazily if chunked.
+
+    These are counts of the ensemble's rows, and those of an opened run have all passed its own cuts.
+    """
     require(ensemble, "kept")
     return reduce(_Rejections(), ensemble, needs=("kept", "passes"))

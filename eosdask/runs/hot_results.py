@@ -26,7 +26,7 @@ _SUMMARISED_MODES = 5
 
 class _Partial(NamedTuple):
     coefficients: Moments
-    bands: tallies.Tallies | None
+    bands: tallies.Tallies  # empty beyond the first `band_samples`, which spares merging empty histograms
 
 
 class HotAnalysis(NamedTuple):
@@ -44,21 +44,22 @@ class HotAnalysis(NamedTuple):
 
     def partial(self, block: xr.Dataset) -> _Partial:
         rows = block.isel(sample=np.flatnonzero(block["sample_id"].values < self.band_samples))
-        tallied = None
+        tallied = {}
         if rows.sizes["sample"]:
             rows = extend(rows.drop_dims("temperature", errors="ignore"), _thinned_curves(self.prior, rows))
             tallied = {name: x for band in self.bands for name, x in band.tally(rows, Groups()).items()}
         return _Partial(CoefficientDistribution().partial(block), tallied)
 
     def merge(self, first: _Partial, second: _Partial) -> _Partial:
-        bands = tallies.merge(first.bands, second.bands) if first.bands and second.bands else None
-        return _Partial(first.coefficients.merge(second.coefficients), bands or first.bands or second.bands)
+        both = first.bands and second.bands
+        bands = tallies.merge(first.bands, second.bands) if both else first.bands or second.bands
+        return _Partial(first.coefficients.merge(second.coefficients), bands)
 
     def finish(self, total: _Partial) -> xr.Dataset:
         result = CoefficientDistribution().finish(total.coefficients)
         result = result.rename({name: f"coefficient_{name}" for name in result.data_vars})
         for band in self.bands if total.bands else ():
-            made = Groups().label(band.conclude(total.bands or {})).rename(temperature="band_temperature")
+            made = Groups().label(band.conclude(total.bands)).rename(temperature="band_temperature")
             result = extend(result, made.rename({name: f"{band.name}_{name}" for name in made.data_vars}))
         return result
 
