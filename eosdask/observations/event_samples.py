@@ -139,6 +139,9 @@ def _choose(source: str, root: Any, label: str | None) -> Columns:
     table = tables[chosen[0]]
     names = list(table)
     positions = index_by_meaning(source, names, recognise(names, _PATTERNS))
+    for name in () if WEIGHTS.keys() & positions.keys() else names:
+        if name.lower().endswith(("weight", "weights")):
+            raise InputError(f"{source}: is {name!r} a weight? Call it weight or log_weight, or remove it")
     readers = {
         meaning: functools.partial(_finite, source, names[index], table[names[index]])
         for meaning, index in positions.items()

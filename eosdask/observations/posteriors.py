@@ -75,10 +75,10 @@ class _Posterior(Observation):
     def _read(self, file: Path) -> _FromFile: ...
 
     def load(self) -> Self:
-        _ = self._from_file, self.data_hash
+        _ = self.density, self.data_hash
         return self
 
-    @property
+    @functools.cached_property
     def density(self) -> Density:
         """The likelihood, tabulated."""
         return self._from_file.density if self._from_file else built_in_density(str(self.model))
@@ -138,6 +138,11 @@ class MassRadius(_Posterior):
     """The population of the star."""
 
     needs: ClassVar = ("star_radius",)
+
+    def load(self) -> Self:
+        if (mass := self.density.frame.mean[0]) > self.mass_prior.max_mass:
+            raise InputError(f"{self.name!r} weighs about {mass:.2f} solar masses; raise mass_prior.max_mass")
+        return super().load()
 
     def log_likelihood(self, block: xr.Dataset) -> np.ndarray:
         return Population.of(block, self.mass_prior).log_average(self.density, ["radius"])

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import norm
 
 import eosdask as ed
-from eosdask.observations.event_samples import redshift_at
+from eosdask.observations.event_samples import read_event, redshift_at
 
 
 def table(path, columns, header=None, separator=" ", end="\n"):
@@ -220,3 +220,16 @@ def test_redshifts_agree_with_astropy():
     np.testing.assert_allclose(
         redshift_at(cosmology.luminosity_distance(redshift).value), redshift, rtol=2e-3
     )
+
+
+def test_weights_under_an_unknown_name_are_not_passed_over(tmp_path):
+    columns = np.random.default_rng(1).uniform(1.2, 1.5, (5, 500)).tolist()
+    names = ("mass_1_source", "mass_2_source", "lambda_1", "lambda_2", "log10_weights")
+    (tmp_path / "event.json").write_text(json.dumps({"posterior": dict(zip(names, columns, strict=True))}))
+    with pytest.raises(ed.InputError, match="is 'log10_weights' a weight"):
+        read_event(tmp_path / "event.json")
+
+
+def test_a_mass_prior_that_ends_below_the_star_is_refused():
+    with pytest.raises(ed.InputError, match=r"raise mass_prior\.max_mass"):
+        ed.MassRadius(model="J0740_Salmi2024", mass_prior={"max_mass": 1.6}).load()
