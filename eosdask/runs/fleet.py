@@ -78,10 +78,11 @@ def _left_the_queue(jobs: dict[str, Any]) -> set[str]:
     """Return the names of the jobs that the batch system has done with. Only Slurm is asked."""
     if next(iter(jobs.values())).config_name != "slurm":
         return set()
-    answer = subprocess.run(["squeue", "--me", "--noheader", "--format=%i"], capture_output=True, text=True)
-    if answer.returncode:  # a busy controller; ask again later
+    squeue = ["squeue", "--me", "--noheader", "--format=%i"]
+    try:
+        queued = subprocess.check_output(squeue, text=True, stderr=subprocess.DEVNULL, timeout=30).split()
+    except subprocess.SubprocessError:  # a busy controller; ask again later
         return set()
-    queued = set(answer.stdout.split())
     return {name for name, job in jobs.items() if job.job_id not in queued}
 
 

@@ -1,6 +1,7 @@
 """Use this machine's cores for a job that is too short to be worth a Dask cluster."""
 
 import contextlib
+import gc
 import multiprocessing
 import os
 import signal
@@ -15,6 +16,7 @@ from dask.system import CPU_COUNT
 from eosdask.errors import InputError
 
 _inherited: Callable[[Any], Any]
+_not_computing = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -44,8 +46,8 @@ def local_pool(function: Callable[[Any], Any], tasks: int) -> Iterator[Callable[
             "a worker process was killed, perhaps for lack of memory; repeat the command"
         ) from None
     finally:
+        os.close(held)  # ends the processes that are still computing
         pool.shutdown(cancel_futures=True)
-        os.close(held)
         os.close(lifeline)
 
 
@@ -56,13 +58,20 @@ def _adopt(function: Callable[[Any], Any], lifeline: int, held: int) -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.SIG_DFL)
     os.close(held)
+    gc.freeze()  # searching inherited objects for garbage would copy their pages
 
     def end_with_parent() -> None:
-        os.read(lifeline, 1)  # returns if the parent dies
+        os.read(lifeline, 1)  # returns once the parent lets go, or dies
+        _not_computing.acquire(timeout=2)  # the pool would wait for ever for the rest of a half-sent result
         os._exit(0)
 
+    _not_computing.acquire()
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _call(argument: Any) -> Any:
-    return _inherited(argument)
+    _not_computing.release()
+    try:
+        return _inherited(argument)
+    finally:
+        _not_computing.acquire()

@@ -29,13 +29,21 @@ from eosdask.runs.cluster import connected, with_workers
 from eosdask.runs.cold import EXAMPLE_DRAWS, Pipeline, identity
 from eosdask.runs.config import RunConfig, load_config, plain
 from eosdask.runs.driver import Job
-from eosdask.runs.results import Reporter, carry_out, open_parent, origin, read_dataset, write_results
+from eosdask.runs.results import (
+    PROPOSAL,
+    Reporter,
+    carry_out,
+    open_parent,
+    origin,
+    read_dataset,
+    write_results,
+)
 from eosdask.runs.store import Store, open_store
 from eosdask.runs.stored import StoredRun
 from eosdask.stars.prune import Cuts
 from eosdask.variables import labelled
 
-PROPOSAL, PLAN = "proposal.nc", "refine.json"
+PLAN = "refine.json"
 _HEADING = "# `eosdask refine` drew this run; `eosdask run` would repeat it by plain sampling.\n"
 MAX_ESS = 10**8
 _CHUNK, _ROUND_CHUNK = 10_000, 5000

@@ -23,6 +23,7 @@ from eosdask.runs.store import CONFIG, Store, read_manifest
 from eosdask.runs.stored import StoredRun, open_run
 
 POSTERIOR, SUMMARY, EXAMPLES, FIGURES = "posterior.nc", "summary.json", "examples.nc", "figures"
+PROPOSAL = "proposal.nc"
 _REFINED_COUNTS = (
     "the samples were drawn where the posterior is, so the counts of those drawn, kept and removed say "
     "nothing of the prior; weighted results are not affected"

@@ -25,10 +25,11 @@ from eosdask.runs.cluster import Cluster
 from eosdask.runs.cold import describe_observations, keep_passing
 from eosdask.runs.config import ObservationChanges, RunConfig, configure, dump_toml, plain, read_toml
 from eosdask.runs.driver import Job
-from eosdask.runs.results import Reporter, carry_out, open_parent, read_examples, write_results
+from eosdask.runs.results import PROPOSAL, Reporter, carry_out, open_parent, read_examples, write_results
 from eosdask.runs.shards import census_of, with_census, without_census
 from eosdask.runs.store import open_store
 from eosdask.runs.stored import StoredRun
+from eosdask.settings import file_hash
 from eosdask.stars.prune import Cuts
 
 _ROWS_PER_SHARD = 9000
@@ -119,6 +120,8 @@ def reweight(
         "cuts": plain(changes.cuts),
         "drop": drop,
     } | describe_observations(added)
+    if (parent.path / PROPOSAL).is_file():  # a refined run's samples depend on it too
+        identity["proposal"] = file_hash(parent.path / PROPOSAL)
     earlier.pop("cluster", None)
     merged = earlier | {"cuts": plain(changes.cuts), "observations": [*staying, *map(plain, added)]}
     row_bytes = sum(one.dtype.itemsize * math.prod(one.shape[1:]) for one in header.data_vars.values())

@@ -12,11 +12,12 @@ import xarray as xr
 from eosdask.errors import InputError
 from eosdask.runs import netcdf
 from eosdask.runs.claim import claim
-from eosdask.runs.shards import Shard, Shelf, digest, list_shards
+from eosdask.runs.shards import DamagedShard, Shard, Shelf, digest, list_shards
 
 MANIFEST, HEADER, SHARDS, CONFIG = "manifest.json", "header.nc", "ensemble", "config.toml"
 _RESULTS = (SHARDS, HEADER, CONFIG, "posterior.nc", "examples.nc", "summary.json", "figures", "report.html")
 _DIFFERENCES_SHOWN = 4
+_SHARDS_TRIED = 10
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ def open_store(folder: Path | str, identity: Mapping[str, Any]) -> Iterator[Stor
     folder.mkdir(parents=True, exist_ok=True)
     with claim(folder) as mine:
         store = Store(folder, identity, mine)
-        if (folder / MANIFEST).exists():
+        if _lost_its_manifest(store):
+            store._write_manifest()
+        elif (folder / MANIFEST).exists():
             stored = read_manifest(folder)["identity"]
             if any((folder / SHARDS).glob("*.nc")) or any(folder.glob("*.nc")):
                 _refuse_another_run(folder, stored, identity)
@@ -107,11 +110,23 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
+        raise InputError(f"{path} is damaged ({error}); repeat the command that made the run") from None
     netcdf.check_format(manifest.get("format_version"), path)
     if not isinstance(manifest.get("identity"), dict):
         raise InputError(f"{path} is damaged: it has no identity")
     return manifest
+
+
+def _lost_its_manifest(store: Store) -> bool:
+    """Whether the manifest is missing or broken, while a shard's checksum proves that the run is this one."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        json.loads((store.folder / MANIFEST).read_bytes())
+        return False
+    shelf = Shelf(store.folder / SHARDS, digest(store.identity))
+    for shard in store.shards()[:_SHARDS_TRIED] if shelf.folder.is_dir() else ():
+        with contextlib.suppress(DamagedShard):
+            return bool(shelf.content(shard.name))
+    return False
 
 
 def _sweep(folder: Path) -> None:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -102,10 +103,14 @@ class StoredRun:
 
     def config_text(self) -> str:
         """Return the run's `config.toml`."""
-        if not self.packed:
-            return (self.path / CONFIG).read_text(encoding="utf-8")
-        with self._open() as file:
-            return file.config
+        if self.packed:
+            with self._open() as file:
+                return file.config
+        text = (self.path / CONFIG).read_text(encoding="utf-8")
+        if self.identity().get("command", "run") != "run":
+            return text
+        # An extension that was interrupted has left its own size there.
+        return re.sub(r"(?m)^samples = \d+$", f"samples = {self.edges()[-1]}", text, count=1)
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:

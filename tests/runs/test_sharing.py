@@ -175,3 +175,11 @@ def test_runs_stored_by_earlier_releases_open_and_reweight(path, toml, tmp_path,
     assert reweight(path, toml(""), tmp_path / "new")["log_evidence"] == pytest.approx(
         expected["log_evidence"]
     )
+
+
+def test_an_interrupted_extension_is_shared_at_its_true_size(reference, tmp_path):
+    shutil.copytree(reference, tmp_path / "run")
+    config = tmp_path / "run" / "config.toml"
+    config.write_text(config.read_text().replace("samples = 12000", "samples = 99000"))
+    assert "samples = 99000" in config.read_text()
+    assert stored.open_run(tmp_path / "run").config_text() == (reference / "config.toml").read_text()

@@ -217,3 +217,12 @@ def test_a_billion_samples_are_only_ever_a_window_of_tasks(tmp_path, monkeypatch
     monkeypatch.setattr(driver, "_in_pool", lambda *_: contextlib.nullcontext((submit, lambda: 2)))
     assert run_toy(tmp_path, 10**9, 20_000).header.census_drawn == 10**9
     assert max(most) <= 48
+
+
+@pytest.mark.parametrize("harm", [lambda path: path.unlink(), lambda path: path.write_text("")])
+def test_a_lost_manifest_is_restored_for_the_same_run_only(tmp_path, harm):
+    before = run_toy(tmp_path).result
+    harm(tmp_path / "manifest.json")
+    with pytest.raises(InputError, match=r"manifest\.json"):
+        run_toy(tmp_path, identity={"toy": 2})
+    assert run_toy(tmp_path, block=None).result.identical(before)
