@@ -1,9 +1,12 @@
 """Numba's compile options, and a disk cache that cannot go stale."""
 
+import contextlib
 import functools
 import hashlib
 import os
 import re
+import stat
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -59,10 +62,22 @@ def _cache_directory(module: str) -> Path | None:
         if name not in sources and path.is_file():
             sources[name] = path.read_bytes()
             pending += re.findall(r"^from (eosdask[\w.]*) import", sources[name].decode(), re.MULTILINE)
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("eosdask"))
-    directory = root / hashlib.sha256(b"".join(sources.values())).hexdigest()[:16]
-    try:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return directory if os.access(directory, os.W_OK) else None
+    root = cache_root()
+    return root and root / hashlib.sha256(b"".join(sources.values())).hexdigest()[:16]
+
+
+@functools.cache
+def cache_root() -> Path | None:
+    """Return the user's folder of compiled kernels, or if that is read-only, a private temporary one."""
+    usual = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("eosdask"))
+    with contextlib.suppress(OSError):
+        usual.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if os.access(usual, os.W_OK):
+            return usual
+    with contextlib.suppress(OSError):
+        spare = Path(tempfile.gettempdir(), f"eosdask-kernels-{os.getuid()}")
+        spare.mkdir(mode=0o700, exist_ok=True)
+        found = spare.lstat()  # whoever else could write there could run code as this user
+        if (found.st_uid, found.st_mode & ~stat.S_ISGID) == (os.getuid(), stat.S_IFDIR | 0o700):
+            return spare
+    return None

@@ -13,6 +13,7 @@ from eosdask import __version__
 from eosdask.errors import InputError
 
 _TYPE_NAME = re.compile(r"constrained-|\[|^(float|int|str|bool)$")
+_TOP_LEVEL_KEY = re.compile("unknown key '(preset|samples|seed|chunk|keep|drop)'")
 
 app = cyclopts.App(
     name="eosdask", help="Bayesian inference of the equation of state of QCD matter.", version=__version__
@@ -37,10 +38,19 @@ def main() -> None:
 
 
 def _describe(problem: pydantic_core.ErrorDetails) -> str:
-    if problem["type"] == "value_error":
-        return problem["msg"].removeprefix("Value error, ")
+    kind, given, context = problem["type"], problem["input"], problem.get("ctx", {})
+    if kind == "value_error":
+        what = problem["msg"].removeprefix("Value error, ")
+        misplaced = problem["loc"] and _TOP_LEVEL_KEY.match(what)
+        return f"{misplaced[0]}; it belongs above the file's first [section]" if misplaced else what
+    if kind == "union_tag_not_found":
+        return "it needs a `kind`"
+    if kind == "union_tag_invalid":
+        return f"kind must be one of {context['expected_tags']}, not {context['tag']!r}"
+    if kind == "tuple_type" and problem["loc"] == ("observations",):
+        return "start each with [[observations]], in double brackets"
     what = problem["msg"].replace("valid tuple", "list")
-    return what if isinstance(problem["input"], dict) else f"{what}, not {problem['input']!r}"
+    return what if isinstance(given, dict) else f"{what}, not {given!r}"
 
 
 def _fail(message: str) -> None:

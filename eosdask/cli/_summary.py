@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-_UNSOUND = " (too few samples to trust)"
 _NUMBERS = {
     "radius_1p4": "R(1.4) [km]",
     "max_mass": "M_max [M_sun]",
@@ -15,7 +14,7 @@ _NUMBERS = {
 
 def print_summary(summary: Mapping[str, Any], folder: Path) -> None:
     """Print the main numbers, pooled and by family, and every warning."""
-    from eosdask.plots.tables import columns, with_error
+    from eosdask.plots.tables import bayes_factors, columns, with_error
 
     headers, parts = zip(*columns(summary), strict=True)
     rows = [
@@ -27,12 +26,10 @@ def print_summary(summary: Mapping[str, Any], folder: Path) -> None:
     for name, label in _NUMBERS.items():
         rows.append([label, *(_interval(part[name], part["sound"]) for part in parts)])
     _print_table("Medians with 90% intervals", ["", *headers], rows)
-    if summary["bayes_factor"] is not None:
-        factor = with_error(summary["bayes_factor"], summary["bayes_factor_error"])
-        print(f"Bayes factor, GP over mGP: {factor}" + _UNSOUND * (not summary["bayes_factor_sound"]))
-    if transition := summary["phase_transitions"].get("transition"):
-        factor = with_error(transition["bayes_factor"], transition["bayes_factor_error"])
-        print(f"Bayes factor, a transition over none: {factor}" + _UNSOUND * (not transition["sound"]))
+    if factors := bayes_factors(summary):
+        names, pruned, unpruned, sound = factors
+        doubt = "" if sound else " (too few samples to trust)"
+        print(f"Bayes factor, {names}: {pruned}; against the unpruned prior, {unpruned}{doubt}")
     print(
         "Removed by the cuts:", ", ".join(f"{cut} {one['removed']:,}" for cut, one in summary["cuts"].items())
     )

@@ -54,7 +54,7 @@ def run(
 
 
 @app.command
-def reweight(run: Path, config: Path, /, *, out: Path, workers: int | None = None) -> None:
+def reweight(run: Path, config: Path | None = None, /, *, out: Path, workers: int | None = None) -> None:
     """Add, drop or replace a run's observations, or tighten its cuts, without solving any star again.
 
     Parameters
@@ -62,7 +62,7 @@ def reweight(run: Path, config: Path, /, *, out: Path, workers: int | None = Non
     run
         A run's folder, or a file from `eosdask pack`. It is left as it is.
     config
-        A TOML file with [[observations]] to add, names to drop, or [cuts].
+        A TOML file with [[observations]] to add, names to drop, or [cuts]. Without one, a file is unpacked.
     out
         The new run's folder.
     workers
@@ -72,7 +72,9 @@ def reweight(run: Path, config: Path, /, *, out: Path, workers: int | None = Non
         from eosdask.runs import reweight
         from eosdask.runs.results import Reporter
 
-        summary = reweight.reweight(run, config, out, workers=workers, reporter=Reporter(say, progress_bar))
+        summary = reweight.reweight(
+            run, config or {}, out, workers=workers, reporter=Reporter(say, progress_bar)
+        )
         print_influence(summary)
         print_summary(summary, out)
 

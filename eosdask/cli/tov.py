@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
+    Posterior = dict[str, xr.Dataset]
+
 Switch = Annotated[bool, Parameter(negative=())]
 
 _FLAGS = {
@@ -89,7 +91,7 @@ def tov(
     plot
         Save the M-R and M-Lambda curves to this .png, .pdf or .svg file.
     over
-        Draw them over the posterior of this run.
+        Set the numbers, and any plot, beside the posterior of this run.
     overwrite
         Replace the files of --out and --plot if they exist.
     """
@@ -101,8 +103,6 @@ def tov(
         path for path in tables if (path / "manifest.json").is_file() and (path / "ensemble").is_dir()
     ):
         raise InputError(f"{run} is a run, not a set of tables; `eosdask export` writes its tables")
-    if over and not plot:
-        raise InputError("--over needs --plot FILE")
     if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"{plot}: a plot is a .png, .pdf or .svg file")
     for path in filter(None, (out, plot)):
@@ -113,7 +113,7 @@ def tov(
     from eosdask.formats.survey import survey
 
     reading = Reading.model_validate({"format": format, "columns": columns or (), "units": units})
-    posterior = _posterior_of(over) if over else None
+    posterior = _posterior_of(over) if over else {}
     lightest = min([min_mass, *mass])
     solved, records = survey(
         tables, reading, crust_table or crust, mass, min_mass=lightest, extras=bool(out or mass)
@@ -122,7 +122,7 @@ def tov(
     if json:
         print(*map(json_module.dumps, records), sep="\n")
     elif len(errors) < len(records):
-        _print_table([record for record in records if "error" not in record], mass)
+        _print_table([record for record in records if "error" not in record], mass, posterior)
     for error in errors:
         say(f"eosdask: error: {error}")
     if len(errors) < len(records):
@@ -131,10 +131,10 @@ def tov(
         sys.exit(2)
 
 
-def _print_table(records: list[dict[str, Any]], masses: tuple[float, ...]) -> None:
+def _print_table(records: list[dict[str, Any]], masses: tuple[float, ...], posterior: "Posterior") -> None:
     from eosdask.matter.tables import REPAIRS
 
-    width = max(len("table"), *(len(record["table"]) for record in records))
+    width = max(len("posterior 95%" if posterior else "table"), *(len(record["table"]) for record in records))
     print(f"{'table':{width}}", *(f"{title:>10}" for title, _ in _SUMMARY.values()), " stable masses")
     for record in records:
         numbers = (
@@ -154,11 +154,19 @@ def _print_table(records: list[dict[str, Any]], masses: tuple[float, ...]) -> No
                 print(f"  M {mass:g}, branch {star['branch']}: {', '.join(values)}")
             if not stars:
                 print(f"  M {mass:g}: no stable star")
+    for level in (0.05, 0.5, 0.95) if posterior else ():
+        numbers = (
+            f"{float(posterior[name]['posterior_quantiles'].sel(quantile=level)):{style}}"
+            if name in posterior
+            else "-"
+            for name, (_, style) in _SUMMARY.items()
+        )
+        print(f"{f'posterior {level:.0%}':{width}}", *(f"{number:>10}" for number in numbers))
     print("Masses in M_sun, radii in km, n_c in fm^-3" + (", I in M_sun km^2." if masses else "."))
     print("Stars far below --min-mass are not solved, so lighter ones than those listed may be stable.")
 
 
-def _save(solved: "xr.Dataset", out: Path | None, plot: Path | None, posterior: "xr.Dataset | None") -> None:
+def _save(solved: "xr.Dataset", out: Path | None, plot: Path | None, posterior: "Posterior") -> None:
     from eosdask.runs.netcdf import encode, replacing, write_file
 
     for path in filter(None, (out, plot)):
@@ -172,15 +180,15 @@ def _save(solved: "xr.Dataset", out: Path | None, plot: Path | None, posterior: 
             _figure(solved, posterior).savefig(temporary, format=plot.suffix[1:].lower())
 
 
-def _figure(solved: "xr.Dataset", posterior: "xr.Dataset | None") -> "Figure":
+def _figure(solved: "xr.Dataset", posterior: "Posterior") -> "Figure":
     from matplotlib.figure import Figure
 
     from eosdask.plots import bands, stars
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     radii, tides = figure.subplots(1, 2)
-    if posterior is not None:
-        bands.plot_mass_radius(posterior, ax=radii)
+    if posterior:
+        bands.plot_mass_radius(posterior["mass_radius"], ax=radii)
     names = solved["table_name"].values.tolist()
     short = [Path(name).name for name in names]
     stars.plot_mass_radius_curves(solved, ax=radii)
@@ -188,11 +196,12 @@ def _figure(solved: "xr.Dataset", posterior: "xr.Dataset | None") -> "Figure":
     return figure
 
 
-def _posterior_of(run: Path) -> "xr.Dataset":
+def _posterior_of(run: Path) -> "Posterior":
     import eosdask as ed
     from eosdask.runs.results import POSTERIOR, read_dataset
 
-    ensemble = ed.open_ensemble(run)
-    if not (run / POSTERIOR).is_file():
-        return ed.mass_radius(ensemble).compute()
-    return ed.part(read_dataset(run / POSTERIOR), "mass_radius", pooled=True)
+    ensemble, stored = ed.open_ensemble(run), run / POSTERIOR
+    if "max_mass" not in ensemble:
+        raise InputError(f"{run} is not a neutron-star run")
+    whole = read_dataset(stored) if stored.is_file() else ed.analyse(ensemble).compute()
+    return {name: part for name in ("mass_radius", *_SUMMARY) if (part := ed.part(whole, name, pooled=True))}

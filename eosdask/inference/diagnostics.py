@@ -10,6 +10,7 @@ from eosdask.variables import described
 MIN_ESS = 100  # leaves five effective samples beyond each end of a 90% band, and 10% error in an evidence
 MAX_PARETO_K = 0.7
 _LEAST_TAIL = 5
+_FLAT = 3  # the largest weight over a typical one
 _DIAGNOSTICS = ("ess", "prior_ess", "samples_needed", "kept", "pareto_k")
 
 
@@ -58,7 +59,11 @@ def diagnose(total: Tallies, samples: int) -> xr.Dataset:
     sums, tails = total["weights_log_sums"].values[:, 0], total["weights_tail"].values
     kept, weighted = total["weights_count"].values.T
     largest = np.exp(tails[:, -1] - np.where(weighted, sums[:, 0], np.nan))
-    shapes = [pareto_k(*pair) for pair in zip(tails, weighted, strict=True)]
+    shapes = np.array([pareto_k(*pair) for pair in zip(tails, weighted, strict=True)])
+    # Nearly equal weights, as in a packed subset, have no heavy tail, whatever shape their last few suggest.
+    shapes[(shapes > MAX_PARETO_K) & (largest * effective_size(sums) < _FLAT) & (largest < 1 / MIN_ESS)] = (
+        np.nan
+    )
     return xr.Dataset(
         soundness("group", effective_size(sums), samples)
         | {

@@ -82,6 +82,8 @@ def shading(probabilities: np.ndarray) -> PowerNorm:
 
 
 def _mean(result: xr.Dataset, weighting: str) -> xr.DataArray:
+    if "sample" in result.dims:
+        raise InputError("this draws a reduction, such as mass_radius(ensemble), and not the ensemble itself")
     if f"{weighting}_mean" not in result:
         raise InputError(f"this result has no weighting {weighting!r}; try 'posterior' or 'prior'")
     return result[f"{weighting}_mean"]

@@ -41,9 +41,14 @@ def plot_mass_tidal_curves(
 
 
 def plot_draws(ensemble: xr.Dataset, *, ax: Axes | None = None, labels: Sequence[str] | None = None) -> Axes:
-    """Draw each sample's c_s^2 against pressure."""
+    """Draw each sample's c_s^2 against pressure. At a first-order transition it drops to zero."""
     pressure = ensemble["pressure"].values
-    curves = [[np.column_stack([pressure, cs2])] for cs2 in _load(ensemble, "cs2")["cs2"].values]
+    jumps = ("feature_latent_heat", "feature_first_node") if "feature_latent_heat" in ensemble else ()
+    block = _load(ensemble, "cs2", *jumps)
+    curves = [[np.column_stack([pressure, cs2])] for cs2 in block["cs2"].values]
+    for sample, feature in np.argwhere(block["feature_latent_heat"].values > 0) if jumps else ():
+        node = curves[sample][0][block["feature_first_node"].values[sample, feature]]
+        curves[sample].append(np.array([node, [node[0], 0]]))
     return pressure_axes(_draw(ax, curves, labels), pressure)
 
 
@@ -81,7 +86,7 @@ def _draw(ax: Axes | None, curves: list[list[np.ndarray]], labels: Sequence[str]
         ax.add_collection(LineCollection(segments, colors=style.COLOURS[1], linewidths=0.5, alpha=alpha))
         ax.autoscale_view()
         return ax
-    colours = np.roll(style.COLOURS, -1 if ax.collections else 0)  # over a blue posterior, start with orange
+    colours = np.roll(style.COLOURS, -1)  # blue comes last, since a posterior below would be blue
     handles = []
     for index, sample in enumerate(curves):
         cycle, colour = divmod(index, len(colours))

@@ -70,7 +70,24 @@ def columns(summary: Mapping[str, Any]) -> list[tuple[str, Mapping[str, Any]]]:
     """Return the headed numbers of each family, and of them all if there are several."""
     families = [(family_name(name), numbers) for name, numbers in summary["by_family"].items()]
     pooled = {key.replace("_pooled", ""): value for key, value in summary.items() if "_pooled" in key}
+    pooled["samples"] = sum(numbers["samples"] for _, numbers in families)  # without any adaptation's
     return families + ([("All", {**summary, **pooled})] if len(families) > 1 else [])
+
+
+def bayes_factors(summary: Mapping[str, Any]) -> tuple[str, str, str, bool] | None:
+    """Compare two families: their names, the factor against the pruned and the unpruned prior, soundness."""
+    families = summary["by_family"]
+    names = ("gp", "mgp") if {"gp", "mgp"} <= families.keys() else tuple(families)
+    if len(names) != 2 or any(families[name]["log_evidence"] is None for name in names):
+        return None
+    one, other = (families[name] for name in names)
+
+    def factor(key: str) -> str:
+        value = math.exp(min(one[key] - other[key], 700))
+        return with_error(value, value * math.hypot(one[f"{key}_error"] or 0, other[f"{key}_error"] or 0))
+
+    title = " over ".join(map(family_name, names))
+    return title, factor("log_evidence"), factor("log_evidence_unpruned"), one["sound"] and other["sound"]
 
 
 def interval(numbers: Mapping[str, Any], name: str) -> Interval | None:

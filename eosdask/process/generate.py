@@ -63,6 +63,7 @@ def generate(prior: Prior, *, samples: int, seed: int = 1, chunk: int | None = N
     """
     if not isinstance(prior, Prior):
         raise InputError(f"expected a prior such as ModifiedGP(), not {prior!r}")
+    samples = int(samples) if isinstance(samples, float) and samples % 1 == 0 else samples  # as in 1e6
     chunk = prior.default_chunk if chunk is None else chunk
     for name, value, least in (("samples", samples, 1), ("chunk", chunk, 1), ("seed", seed, 0)):
         if not isinstance(value, numbers.Integral) or not least <= value < 2**64:

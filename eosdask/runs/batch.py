@@ -16,9 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-import platformdirs
 import pydantic
 
+from eosdask.accelerate import cache_root
 from eosdask.errors import InputError
 from eosdask.runs.fleet import TendedJob, tended
 from eosdask.runs.launch import LOOPBACK_PORT, ONE_THREAD, WORKER_DASK_CONFIG
@@ -230,14 +230,14 @@ class Batch(Settings):
 
     def _prologue(self) -> list[str]:
         # Each job compiles into a private folder on its node, which starts as a copy of the driver's kernels.
-        kernels = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("eosdask")
+        copy = f'cp -R {self._quote(cache_root() or "")}/{"?" * 16} "$NUMBA_CACHE_DIR" 2>/dev/null || true'
         return [
             *(self._users("job-script-prologue") or []),
             *self.prologue,
             "export " + " ".join(f"{name}={value}" for name, value in ONE_THREAD.items()),
             'export NUMBA_CACHE_DIR="`mktemp -d`"',  # HTCondor would take $(...) for its own
             """trap 'rm -rf "$NUMBA_CACHE_DIR"' EXIT""",
-            f'cp -R {self._quote(kernels)}/{"?" * 16} "$NUMBA_CACHE_DIR" 2>/dev/null || true',
+            *([copy] if cache_root() else []),
         ]
 
     def _worker_arguments(self, folder: Path) -> list[str]:

@@ -11,7 +11,7 @@ import pydantic
 
 from eosdask.errors import InputError
 from eosdask.runs.batch import Batch
-from eosdask.runs.launch import LOOPBACK_PORT, WORKER_DASK_CONFIG, start_forkserver
+from eosdask.runs.launch import LOOPBACK_PORT, WORKER_DASK_CONFIG, main_hidden, start_forkserver
 from eosdask.settings import DataFile, Settings
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Local(Settings):
             config |= _QUIET | {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
         with (
             dask.config.set(config),
+            main_hidden(),
             LocalCluster(
                 n_workers=min(self.workers or CPU_COUNT, tasks),
                 threads_per_worker=1,
@@ -102,6 +103,8 @@ class Scheduler(Settings):
 
 
 def _local_by_default(section: Any) -> Any:
+    if isinstance(section, dict) and "kind" not in section and section.keys() & {"jobs", "cores", "memory"}:
+        raise InputError('name the batch system, as in kind = "slurm"')
     return {"kind": "local"} | section if isinstance(section, dict) else section
 
 

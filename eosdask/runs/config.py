@@ -162,6 +162,8 @@ def dump_toml(config: Mapping[str, Any]) -> str:
 
 def read_toml(path: Path | str | None) -> dict[str, Any]:
     """Return the content of a TOML file, if one is named."""
+    if path and Path(path).is_dir():
+        raise InputError(f"{path} is a folder; a run's own config is {Path(path, 'config.toml')}")
     try:
         return tomllib.loads(read_text(path)) if path else {}
     except tomllib.TOMLDecodeError as error:

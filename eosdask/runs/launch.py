@@ -1,10 +1,14 @@
 """Start local workers quickly. This module imports nothing heavy, so a command can call it first of all."""
 
+import contextlib
 import functools
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 ONE_THREAD = {f"{pool}_NUM_THREADS": "1" for pool in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
@@ -42,6 +46,17 @@ def start_forkserver() -> str:
             else:
                 os.environ[name] = value
     return "forkserver"
+
+
+@contextlib.contextmanager
+def main_hidden() -> Iterator[None]:
+    """Keep new workers from running the user's script again; Dask sends them what it defines."""
+    main = sys.modules["__main__"]
+    own, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = own
 
 
 def prepare_numba() -> None:

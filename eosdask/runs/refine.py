@@ -104,7 +104,10 @@ def refine(
     config = _choose_config(parent, config, seed)
     if not isinstance(config.prior, Prior):
         raise InputError(f"{parent.path} is a set of tables, so there is no prior to draw more samples from")
-    sampler = _Sampler(config.prior, Pipeline.of(config), config.seed)
+    try:
+        sampler = _Sampler(config.prior, Pipeline.of(config), config.seed)
+    except InputError as error:
+        raise InputError(f"{error}; if the data have moved, name them in a config, with --config") from None
     described = identity(config, sampler.pipeline) | {"command": "refine", "parent": parent.identity()}
     _refuse_another_analysis(parent, sampler.pipeline, described)
     cluster = config.cluster if workers is None else with_workers(config.cluster, workers)

@@ -26,7 +26,8 @@ POSTERIOR, SUMMARY, EXAMPLES, FIGURES = "posterior.nc", "summary.json", "example
 PROPOSAL = "proposal.nc"
 _REFINED_COUNTS = (
     "the samples were drawn where the posterior is, so the counts of those drawn, kept and removed say "
-    "nothing of the prior; weighted results are not affected"
+    "nothing of the prior; weighted results are not affected, but evidence and Bayes factors gain "
+    "less than quantiles, so quote them from whichever run gives the smaller error"
 )
 
 
@@ -114,7 +115,7 @@ def report(folder: Path | str) -> Path:
     folder = Path(folder)
     if folder.is_file():
         raise InputError(
-            f"{folder} is a file; a report needs a run's folder, as `eosdask reweight` makes from it"
+            f"{folder} is a file; `eosdask reweight {folder} --out DIR` unpacks it, with a report"
         )
     _require_cold(read_manifest(folder)["identity"], folder, "reported on")
     with claim(folder):

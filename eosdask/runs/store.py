@@ -151,5 +151,7 @@ def _differences(stored: Any, asked: Any, where: str) -> Iterator[str]:
         yield f"{where} is not set there"
     elif asked is None and stored is not None:
         yield f"{where} is set only there"
+    elif stored != asked and where.endswith(".data"):  # two hashes would say nothing more
+        yield f"{where} differ"
     elif stored != asked:
         yield f"{where} is {json.dumps(stored)} there and {json.dumps(asked)} here"

@@ -11,9 +11,11 @@ from scipy import special, stats
 import eosdask as ed
 from eosdask.inference.analysis import Analysis
 from eosdask.inference.census import census, merge_census
-from eosdask.inference.diagnostics import TooFewSamples, pareto_k
+from eosdask.inference.diagnostics import TooFewSamples, diagnose, pareto_k, tally_weights
+from eosdask.inference.groups import Groups
 from eosdask.inference.summary import part, summarise
 from eosdask.inference.tallies import tail
+from eosdask.process.generate import unweighed
 from eosdask.variables import labelled
 
 CENTRES, DATA, NOISE, CUT = {"gp": 0.0, "mgp": -0.5}, (0.7, 1.1), 0.6, -0.5
@@ -228,3 +230,11 @@ def test_a_family_without_samples_is_null_in_strict_json():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ed.InputError, match=message):
         call(toy(1000))
+
+
+def test_nearly_equal_weights_have_no_heavy_tail():
+    random = np.random.default_rng(1)
+    excess = 1e-6 * random.pareto(0.6, 3000)
+    for weights, heavy in ((1 + excess.clip(0, 1), False), (excess, True)):
+        block = labelled(unweighed(np.arange(3000)) | {"log_weight": np.log(weights)})
+        assert (diagnose(tally_weights(block, Groups()), 3000).pareto_k.item() > 0.7) == heavy

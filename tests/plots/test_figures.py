@@ -141,3 +141,13 @@ def test_the_latex_table_compiles(ensemble, tmp_path):
 )
 def test_values_are_rounded_to_their_errors(value, error, text):
     assert tables.with_error(value, error) == text
+
+
+def test_a_star_has_one_colour_with_or_without_a_posterior_below():
+    solved = ed.solve_tov(ed.generate(ed.PiecewisePolytrope(gamma=(2.5, 3)), samples=3))
+    shaded, bare = Figure().subplots(2)
+    shaded.pcolormesh([[1.0]])
+    ed.plot_mass_radius_curves(solved, ax=shaded)
+    ed.plot_mass_tidal_curves(solved, ax=bare)
+    assert [line.get_color() for line in shaded.lines] == [line.get_color() for line in bare.lines]
+    assert len({line.get_color() for line in bare.lines}) == 3

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import xarray as xr
 from run_tools import CHUNK, SAMPLES, assert_close, eosdask, shards, summary
 
 import eosdask as ed
+from eosdask.plots.tables import bayes_factors, with_error
 from eosdask.runs import results
 
 
@@ -110,3 +113,34 @@ def test_the_report_can_be_made_again(reference, tmp_path):
     assert json.loads((tmp_path / "run/summary.json").read_text()) == summary(reference)
     with pytest.raises(ed.InputError, match="not a run"):
         results.report(tmp_path)
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    script = """
+import eosdask as ed
+
+def soft(block):
+    return -block.max_mass.values
+
+config = ed.RunConfig(samples=300, observations=[ed.Custom(name="soft", function=soft)])
+print("once", ed.run(config, "run")["kept"])
+"""
+    (tmp_path / "script.py").write_text(script)
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True, timeout=300)
+    assert printed == f"once {summary(tmp_path / 'run')['kept']}\n"
+
+
+def test_a_table_is_set_beside_the_posterior(reference, notebook, tmp_path):
+    ed.export(notebook, tmp_path / "tables", draws=1)
+    printed = eosdask("tov", tmp_path / "tables", "--over", reference).stdout
+    (median,) = (line.split() for line in printed.splitlines() if line.startswith("posterior 50%"))
+    assert float(median[5]) == pytest.approx(summary(reference)["radius_1p4"][1], abs=1e-3)
+
+
+def test_two_families_are_compared_against_both_priors(reference):
+    found = summary(reference)
+    factors = (
+        with_error(found[key], found[f"{key}_error"]) for key in ("bayes_factor", "bayes_factor_unpruned")
+    )
+    found["by_family"] = dict(zip(("gp", "transition"), found["by_family"].values(), strict=True))
+    assert bayes_factors(found)[:3] == ("GP over transition", *factors)
