@@ -1,5 +1,7 @@
 """The `eosdask` command: parse, call, print. Commands import the heavy libraries only when they run."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import re
@@ -22,6 +24,8 @@ app = cyclopts.App(
 
 def main() -> None:
     """Run the command line. Bad input ends in one message and status 2."""
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    atexit.register(gc.freeze)  # the interpreter then exits without searching every library for any
     for module in pkgutil.iter_modules(__path__):  # each module registers its commands with `app`
         importlib.import_module(f"{__name__}.{module.name}")
     warnings.formatwarning = lambda message, *_, **__: f"eosdask: warning: {message}\n"

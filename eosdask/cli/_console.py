@@ -1,7 +1,6 @@
 """What the long-running commands share: progress and interruption."""
 
 import contextlib
-import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -18,13 +17,11 @@ def long_command() -> Iterator[None]:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:  # mind nohup
             signal.signal(getattr(signal, name), signal.default_int_handler)
-    gc.set_threshold(100_000)  # imports make many objects and no garbage
     try:
         yield
     except KeyboardInterrupt:
         say("eosdask: interrupted; repeat the command to resume")
         sys.exit(130)
-    gc.freeze()  # the interpreter then exits without searching every library for garbage
 
 
 @contextlib.contextmanager
