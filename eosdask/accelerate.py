@@ -17,7 +17,7 @@ import platformdirs
 
 _PACKAGE_PARENT = Path(__file__).parent.parent
 # NaN and infinity carry meaning here, so the flags that assume them away stay off.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "fastmath": {"contract"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "nogil": True, "fastmath": {"contract", "nsz"}}
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

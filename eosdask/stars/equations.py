@@ -55,11 +55,11 @@ def _rates(state: State, energy: Lanes) -> State:
     metric, gravity = 1 - 2 * c, c + px
     per_gravity = 1 / gravity
     log_radius_rate, w = metric * per_gravity, (ex + px) * per_gravity
-    z_rate = (
-        log_radius_rate * (w * (2 * px * per_gravity - 3 - 2 * z) - z * z)
-        + per_gravity * (6 - 4 * ex - 8 * px + z * (ex - px - 1) - w * (1 + 2 * px))
-        + 4 * gravity / metric
-    )
+    # As a quadratic in z, whose coefficients need not wait for z.
+    drive, twice = log_radius_rate * w, px + px
+    constant = drive * (twice * per_gravity - 3) + 4 * gravity / metric
+    constant = constant + per_gravity * (6 - 4 * (ex + twice) - w * (1 + twice))
+    z_rate = constant + z * (per_gravity * (ex - px - 1) - 2 * drive - log_radius_rate * z)
     return (2 * x * metric) * per_gravity, ((ex - c) * metric) * per_gravity, z_rate, 0 - (energy + p)
 
 
@@ -79,6 +79,13 @@ def _extended_rates(state: State, energy: Lanes) -> State:
     log_radius_rate, metric, source = 0.5 * x_rate / x, 1 - 2 * c, x * (energy + p)
     w_rate = log_radius_rate * (source * (4 + w) / metric - w * (w + 3))
     return x_rate, c_rate, z_rate, p_rate, w_rate, log_radius_rate * (source * v / sqrt(metric) - b), v
+
+
+@inlined
+def _scale(state: State) -> Lanes:
+    """About x / (dx/dh), without its division."""
+    x, c, p = state[0], state[1], state[3]
+    return (c + p * x) * (0.5 + c * (1 + 2 * c))
 
 
 @inlined
@@ -109,13 +116,12 @@ def _marcher(start: Callable[..., State], rates: Callable[..., State], largest: 
         below = if_less(depth, height, _least(h - depth, h * _ONE_LESS), floor)
         state = start((energy, gradient, e2), pressure, h - below)
         h, cell = below, _next_cell(cell, floor, below, final)
-        ahead = gather(cells, cell)
+        ahead, scale = gather(cells, cell), _scale(state)
         for _ in range(max_steps):
             if not any_less(final, h):
                 break
             floor, e0, e1, e2 = ahead
-            x, c, height = state[0], state[1], h - floor
-            scale = (c + state[3] * x) * (0.5 + c * (1 + 2 * c))  # x / (dx/dh), without its division
+            x, height = state[0], h - floor
             in_core = SHARE_OF_CORE * if_less(core_bottom, h, h - core_bottom, 0)
             limit = _least(0.8 * scale, SHARE_OF_SCALE * scale + in_core)
             # Stretch a step rather than leave a sliver of its cell.
@@ -126,13 +132,16 @@ def _marcher(start: Callable[..., State], rates: Callable[..., State], largest: 
             step, middle, end = h - below, 0.5 * (h + below) - floor, below - floor
             # With this shift, Simpson's rule gets the second moment of E over the step right too.
             shift = 0.05 * e2 * step * step
-            k1 = rates(state, e0 + height * (e1 + height * e2) - 2 * shift)
+            total = rates(state, e0 + height * (e1 + height * e2) - 2 * shift)
             energy = e0 + middle * (e1 + middle * e2) + shift
-            k2 = rates(add_scaled(state, 0.5 * step, k1), energy)
-            k3 = rates(add_scaled(state, 0.5 * step, k2), energy)
-            k4 = rates(add_scaled(state, step, k3), e0 + end * (e1 + end * e2) - 2 * shift)
-            total = add_scaled(add_scaled(add_scaled(k1, 2, k2), 2, k3), 1, k4)
+            k = rates(add_scaled(state, 0.5 * step, total), energy)
+            total = add_scaled(total, 2, k)
+            k = rates(add_scaled(state, 0.5 * step, k), energy)
+            total = add_scaled(total, 2, k)
+            guess = add_scaled(state, step, k)
+            total = add_scaled(total, 1, rates(guess, e0 + end * (e1 + end * e2) - 2 * shift))
             state = add_scaled(state, if_less(0, scale, step * (1 / 6), math.nan), total)
+            scale = _scale(guess)  # not of the new state, so that the next step is chosen meanwhile
             h, final = below, if_less(x, largest**2, final, below)
         store(stars, state)
         store(stars, (if_less(final, h, math.nan, state[0]),))
