@@ -45,7 +45,7 @@ def drawn(ensemble: xr.Dataset) -> int:
 def count(block: xr.Dataset, earlier: Tallies) -> dict[str, xr.Variable]:
     """Tally the rows of a block; each `stage` dim runs over (drawn, kept).
 
-    After an `earlier` census they are no longer the unpruned prior, so their c_s^2 is left out.
+    Rows that carry a census, `earlier`, are already pruned, so their c_s^2 is left out.
     """
     kept = block.variables["kept"].values
     unpruned = log_weights(block, "unpruned")

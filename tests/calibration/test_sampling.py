@@ -1,11 +1,13 @@
 import dask
 import numpy as np
 import pytest
-from scipy import stats
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import signal, stats
 
 from eosdask import InputError, ShearViscosity
 from eosdask.calibration.flow import fit_flow
-from eosdask.calibration.sampling import NotConverged, Sampler, sample_posterior
+from eosdask.calibration.sampling import NotConverged, Sampler, _diagnosed, sample_posterior
 from eosdask.calibration.space import Function, Space
 from eosdask.calibration.walkers import CrankNicolsonWalkers
 
@@ -117,6 +119,20 @@ def test_flow_and_zero_likelihood_give_the_posterior_of_importance_sampling():
             sample_posterior(space_of(BOUNDED), log_likelihood, Sampler(min_ess=3000, **QUICK), flows=flows)
         )
         assert stats.ks_2samp(found, exact, method="asymp").statistic.max() < 0.05
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@given(memory=st.floats(0, 0.9), shift=st.floats(0, 0.1), length=st.integers(1000, 1003))
+def test_diagnostics_match_arviz(memory, shift, length):
+    import arviz
+
+    draws = signal.lfilter([1], [1, -memory], np.random.default_rng(1).standard_t(5, (6, length))).round(2)
+    draws[0] += shift
+    chains = _diagnosed(Space(parameters={"a": (-99, 99)}), (draws[..., None],), (draws,), (np.ones(6),))
+    assert chains.r_hat.item() == pytest.approx(float(arviz.rhat(draws)), abs=1e-9)
+    assert chains.ess_bulk.item() == pytest.approx(float(arviz.ess(draws, method="bulk")), rel=0.02)
+    tail = arviz.ess(draws, method="tail", prob=(0.05, 0.95))
+    assert chains.ess_tail.item() == pytest.approx(float(tail), rel=0.02)
 
 
 def test_design_is_a_latin_hypercube_of_physical_points():

@@ -277,3 +277,16 @@ def test_tov_refuses_an_impossible_mass(tmp_path, mass):
 def test_scalars_alone_cannot_be_exported(smooth, tmp_path):
     with pytest.raises(InputError, match='keep = "scalars"'):
         ed.export(smooth[["sample_id", "log_weight"]], tmp_path, draws=2)
+
+
+def test_weights_that_would_underflow_give_the_same_draws(tmp_path):
+    drawn = ed.generate(ed.ModifiedGP(), samples=4).compute()
+    counts = [
+        ed.export(
+            drawn.assign(log_weight=("sample", np.log([1, 2, 3, 4]) - offset)),
+            tmp_path / str(offset),
+            draws=10,
+        )
+        for offset in (0, 2000)
+    ]
+    assert counts[0] == counts[1] == {0: 1, 1: 2, 2: 3, 3: 4}
